@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.24)
+project(oarlock LANGUAGES CXX)
+
+option(OARLOCK_DEVELOP "Build the C++ tests, and put the extension into the source tree" OFF)
+set(OARLOCK_DEPS "$ENV{OARLOCK_DEPS}" CACHE PATH "A prefix made by cmake/dependencies.py")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# Only the kernels gain from more, and ask for it below.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+include(cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+include_directories(${PROJECT_SOURCE_DIR})
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
+# Neither flag changes a result; they let loops with square roots and selects be vectorized.
+set_source_files_properties(${kernel_sources} PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+set_source_files_properties(platform/parallel.cc PROPERTIES COMPILE_OPTIONS -fopenmp)
+
+oarlock_compile_proto(framework/program.proto proto_source)
+add_library(oarlock SHARED ${kernel_sources} ${core_sources} ${proto_source})
+target_compile_options(oarlock PRIVATE -fno-semantic-interposition)
+target_link_libraries(oarlock PRIVATE oarlock_deps dnnl openblas hwy glog gflags protobuf-lite gomp)
+target_link_options(oarlock PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS pybind/*.cc)
+pybind11_add_module(_core NO_EXTRAS ${binding_sources})
+target_link_libraries(_core PRIVATE oarlock oarlock_deps)
+
+if(OARLOCK_DEVELOP)
+  set_target_properties(_core PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS unittests/*.cc)
+  add_executable(oarlock_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_link_libraries(oarlock_tests PRIVATE oarlock oarlock_deps gtest)
+endif()
+
+set_target_properties(oarlock PROPERTIES INSTALL_RPATH "$ORIGIN")
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _core DESTINATION oarlock)
+install(TARGETS oarlock DESTINATION oarlock/lib)
+install(FILES ${OARLOCK_RUNTIME_LIBRARIES} DESTINATION oarlock/lib)
+install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)

@@ -1,0 +1,75 @@
+#include "platform/flags.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "platform/errors.h"
+
+namespace {
+
+template <int kLeast, int kMost>
+bool InRange(const char* /*flag*/, int32_t value) {
+  return kLeast <= value && value <= kMost;
+}
+constexpr auto kThreadCount = &InRange<0, 1024>;
+constexpr auto kPositive = &InRange<1, INT32_MAX>;
+constexpr auto kNotNegative = &InRange<0, INT32_MAX>;
+
+}  // namespace
+
+// The names carry a prefix because gflags ends the process when two libraries define the same one.
+DEFINE_bool(oarlock_use_mkldnn, true, "true or false");
+DEFINE_int32(oarlock_num_threads, 0, "an integer from 0 to 1024");
+DEFINE_validator(oarlock_num_threads, kThreadCount);
+DEFINE_int32(oarlock_binding_cache_size, 128, "an integer of 1 or more");
+DEFINE_validator(oarlock_binding_cache_size, kPositive);
+DEFINE_int32(oarlock_allocator_cache_mb, 1024, "an integer of 0 or more");
+DEFINE_validator(oarlock_allocator_cache_mb, kNotNegative);
+
+namespace oarlock {
+namespace {
+
+const std::vector<std::string>& FlagNames() {
+  static const std::vector<std::string> names = {"FLAGS_use_mkldnn", "FLAGS_num_threads",
+                                                 "FLAGS_binding_cache_size",
+                                                 "FLAGS_allocator_cache_mb", "FLAGS_v"};
+  return names;
+}
+
+gflags::CommandLineFlagInfo Find(const std::string& name) {
+  const auto& names = FlagNames();
+  OARLOCK_CHECK(std::count(names.begin(), names.end(), name), "there is no flag '", name, "'.",
+                SuggestNearest(name, names));
+  const std::string own = name == "FLAGS_v" ? "v" : "oarlock" + name.substr(name.find('_'));
+  return gflags::GetCommandLineFlagInfoOrDie(own.c_str());
+}
+
+}  // namespace
+
+bool flags::UseMkldnn() { return FLAGS_oarlock_use_mkldnn; }
+int flags::NumThreads() { return FLAGS_oarlock_num_threads; }
+int64_t flags::BindingCacheSize() { return FLAGS_oarlock_binding_cache_size; }
+int64_t flags::AllocatorCacheBytes() { return int64_t{FLAGS_oarlock_allocator_cache_mb} << 20; }
+
+FlagInfo GetFlag(const std::string& name) {
+  const auto flag = Find(name);
+  return {name, flag.type, flag.current_value};
+}
+
+void SetFlag(const std::string& name, const std::string& value) {
+  const auto flag = Find(name);
+  OARLOCK_CHECK(!gflags::SetCommandLineOption(flag.name.c_str(), value.c_str()).empty(), name,
+                " must be ", flag.name == "v" ? "an integer" : flag.description, ", but got '",
+                value, "'");
+}
+
+void LoadFlagsFromEnvironment() {
+  for (const std::string& name : FlagNames()) {
+    const char* value = std::getenv(name.c_str());
+    if (value != nullptr && *value != '\0') SetFlag(name, value);
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,51 @@
+#include "platform/parallel.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "platform/flags.h"
+
+namespace oarlock {
+namespace {
+
+const int default_threads = omp_get_max_threads();
+
+// A forked child inherits the pool's bookkeeping but not its threads, and would wait for ever.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+}  // namespace
+
+int NumThreads() { return flags::NumThreads() > 0 ? flags::NumThreads() : default_threads; }
+
+void UseThreads(int threads) { omp_set_num_threads(threads); }
+
+void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
+  if (count <= 0) return;
+  const int64_t most = count / std::max<int64_t>(grain, 1);
+  if (most < 2 || omp_get_max_threads() == 1 || omp_in_parallel() != 0) {
+    body(0, count);
+    return;
+  }
+  std::exception_ptr failure;
+  // The whole team starts even for little work: OpenMP ends and respawns threads when its size
+  // changes.
+#pragma omp parallel default(shared)
+  {
+    const int64_t parts = std::min<int64_t>(most, omp_get_num_threads());
+    const int64_t part = omp_get_thread_num();
+    const auto start = [&](int64_t i) { return count / parts * i + std::min(i, count % parts); };
+    try {
+      if (part < parts) body(start(part), start(part + 1));
+    } catch (...) {
+#pragma omp critical(oarlock_parallel_failure)
+      if (!failure) failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace oarlock
