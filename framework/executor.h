@@ -1,0 +1,71 @@
+#pragma once
+
+#include <list>
+
+#include "framework/plan.h"
+#include "framework/scope.h"
+#include "platform/function_ref.h"
+
+namespace oarlock {
+
+// Called with the part of a run that touches no Scope. Python releases its lock around that.
+using AroundKernels = FunctionRef<void(FunctionRef<void()>)>;
+inline constexpr auto kDirectly = [](FunctionRef<void()> work) { work(); };
+
+// A Plan, and the names under which its leading outputs go back into a Scope.
+struct ScopedPlan {
+  Plan plan;
+  Strings stored;
+
+  // Returns the other outputs, which share memory with nothing.
+  std::vector<Variable> Run(Scope& scope, const NamedValues& feeds, uint64_t random_key,
+                            RunReport& report, AroundKernels around) const;
+};
+
+// Runs one op on the variables of a Scope, with the kernel of exactly the place that it is given.
+class Operator {
+ public:
+  explicit Operator(OpDesc desc);
+
+  const OpDesc& desc() const { return *desc_; }
+  RunReport Run(Scope& scope, const Place& place, AroundKernels around = kDirectly);
+
+ private:
+  std::shared_ptr<OpDesc> desc_;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, int>, std::shared_ptr<const ScopedPlan>> plans_;
+};
+
+// Runs Programs, and keeps the Plans of the latest ones. On the CPU it takes the fastest host
+// kernel.
+class Executor {
+ public:
+  explicit Executor(Place place);
+
+  struct Result {
+    std::vector<Variable> fetched;
+    RunReport report;
+  };
+
+  // Persistable variables live in the scope; all others live for one run.
+  Result Run(const Program& program, Scope& scope, const NamedValues& feeds, const Strings& fetches,
+             AroundKernels around = kDirectly);
+
+ private:
+  struct Key {
+    uint64_t program;
+    uint64_t revision;
+    Strings fetches;
+    bool use_mkldnn;
+    int threads;
+    bool operator==(const Key&) const = default;
+  };
+
+  std::shared_ptr<const ScopedPlan> PlanFor(const Program& program, const Strings& fetches);
+
+  Place place_;
+  std::mutex mutex_;
+  std::list<std::pair<Key, std::shared_ptr<const ScopedPlan>>> plans_;
+};
+
+}  // namespace oarlock

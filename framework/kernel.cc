@@ -1,0 +1,102 @@
+#include "framework/kernel.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace oarlock {
+namespace {
+
+struct KernelTable {
+  std::mutex mutex;
+  std::map<std::string, std::vector<KernelDef>, std::less<>> kernels;
+};
+
+KernelTable& Table() {
+  static auto* table = new KernelTable;
+  return *table;
+}
+
+}  // namespace
+
+const Variable& KernelContext::InputVariable(std::string_view slot, size_t index) const {
+  return values_[InputId(slot, index)];
+}
+
+const Tensor& KernelContext::InputTensor(std::string_view slot, size_t index) const {
+  return InputVariable(slot, index).tensor();
+}
+
+Variable& KernelContext::OutputVariable(std::string_view slot, size_t index) const {
+  return values_[OutputId(slot, index)];
+}
+
+Tensor& KernelContext::OutputTensor(std::string_view slot, size_t index) const {
+  return OutputVariable(slot, index).mutable_tensor();
+}
+
+Tensor& KernelContext::AllocateOutput(std::string_view slot, Shape shape) const {
+  const TensorMeta& meta = Output(slot);
+  OARLOCK_CHECK_AS(kState, !IsKnown(meta.shape) && MayEqual(meta.shape, shape), "its kernel gives ",
+                   slot, " the shape ", shape, ", but InferShape said ", meta.shape);
+  return OutputTensor(slot) = Tensor(meta.dtype, std::move(shape));
+}
+
+void PrepareContext::RequireLayout(std::string_view slot, Layout layout) {
+  choices_.input_layouts[def().InputIndex(slot)] = std::move(layout);
+}
+
+const Layout& PrepareContext::KeepLayout(std::string_view slot) {
+  RequireLayout(slot, Input(slot).layout);
+  return Input(slot).layout;
+}
+
+void PrepareContext::SetOutputLayout(std::string_view slot, Layout layout) {
+  choices_.output_layouts[def().OutputIndex(slot)] = std::move(layout);
+}
+
+Kernel PrepareContext::ViewOf(std::string_view slot) {
+  choices_.viewed_input = static_cast<int>(def().InputIndex(slot));
+  return [](const KernelContext& /*ctx*/) {};
+}
+
+void PrepareContext::RequireScratch(size_t bytes) {
+  choices_.scratch_bytes = std::max(choices_.scratch_bytes, bytes);
+}
+
+Kernel PrepareContext::PrepareReference() {
+  for (const KernelDef& kernel : KernelsOf(def().type)) {
+    if (kernel.place != kCpu || !kernel.dtypes.Has(KernelTypeOf(call(), table()))) continue;
+    if (Kernel prepared = kernel.prepare(*this)) return prepared;
+  }
+  Fail(ErrorKind::kUnimplemented, {def().type, " has no CPU kernel to fall back to"});
+}
+
+void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                    std::string_view name, Prepare prepare) {
+  const std::scoped_lock lock(Table().mutex);
+  Table().kernels[std::string(op_type)].push_back(
+      {std::string(place), dtypes, std::string(name), std::move(prepare)});
+}
+
+void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                    std::string_view name, void (*run)(const KernelContext&)) {
+  RegisterKernel(op_type, place, dtypes, name,
+                 [run](PrepareContext& /*ctx*/) { return Kernel(run); });
+}
+
+std::vector<KernelDef> KernelsOf(std::string_view op_type) {
+  const std::scoped_lock lock(Table().mutex);
+  const auto found = Table().kernels.find(op_type);
+  return found == Table().kernels.end() ? std::vector<KernelDef>{} : found->second;
+}
+
+DataType KernelTypeOf(const OpCall& call, const ValueTable& table) {
+  for (const Slots<ValueId>* side : {&call.inputs, &call.outputs}) {
+    for (const auto& ids : *side) {
+      if (!ids.empty() && ids.front() != kNoValue) return table.Meta(ids.front()).dtype;
+    }
+  }
+  return DataType::kFloat32;
+}
+
+}  // namespace oarlock

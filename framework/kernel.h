@@ -1,0 +1,116 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "framework/op_context.h"
+#include "framework/registry.h"
+
+namespace oarlock {
+
+// A kernel's view of one run. Its outputs are allocated, and it must write all of them.
+class KernelContext : public OpContext {
+ public:
+  KernelContext(const OpCall& call, ValueTable& table, std::span<Variable> values,
+                std::byte* scratch, uint64_t random_key)
+      : OpContext(call, table), values_(values), scratch_(scratch), random_key_(random_key) {}
+
+  const Variable& InputVariable(std::string_view slot, size_t index = 0) const;
+  const Tensor& InputTensor(std::string_view slot, size_t index = 0) const;
+  Variable& OutputVariable(std::string_view slot, size_t index = 0) const;
+  Tensor& OutputTensor(std::string_view slot, size_t index = 0) const;
+
+  // The data, or null for an optional slot that is absent.
+  template <class T>
+  const T* In(std::string_view slot) const {
+    return Has(slot) ? InputTensor(slot).data<T>() : nullptr;
+  }
+  template <class T>
+  T* Out(std::string_view slot) const {
+    return HasOutput(slot) ? OutputTensor(slot).mutable_data<T>() : nullptr;
+  }
+
+  // For an output whose shape InferShape left unknown.
+  Tensor& AllocateOutput(std::string_view slot, Shape shape) const;
+
+  template <class T>
+  T* Scratch() const {
+    return reinterpret_cast<T*>(scratch_);
+  }
+
+  // Differs between ops and between runs. See RandomBits.
+  uint64_t random_key() const { return random_key_; }
+
+ private:
+  std::span<Variable> values_;
+  std::byte* scratch_;
+  uint64_t random_key_;
+};
+
+// A prepared kernel. Threads share it, so it must not change what it captured.
+using Kernel = std::function<void(const KernelContext&)>;
+
+// A kernel's view of one set of shapes. Input(slot).layout tells how an input lies in memory now.
+// Unless the kernel says otherwise here, it gets plain inputs and writes plain outputs.
+class PrepareContext : public OpContext {
+ public:
+  PrepareContext(const OpCall& call, ValueTable& table, bool place_was_asked_for)
+      : OpContext(call, table), place_was_asked_for_(place_was_asked_for) {}
+
+  // False where the Executor only tries this place in search of the fastest host kernel. A kernel
+  // that is slower than the CPU's should then decline.
+  bool place_was_asked_for() const { return place_was_asked_for_; }
+
+  // The Plan converts the input first, if it must.
+  void RequireLayout(std::string_view slot, Layout layout);
+  // Takes the input as it lies.
+  const Layout& KeepLayout(std::string_view slot);
+  void SetOutputLayout(std::string_view slot, Layout layout);
+  // The first output is this input's memory. Returns the kernel, which has nothing to do.
+  Kernel ViewOf(std::string_view slot);
+
+  void RequireScratch(size_t bytes);
+  // Refines the kernel's name in reports, say with the implementation that a library chose.
+  void SetDetail(std::string detail) { choices_.detail = std::move(detail); }
+
+  // Prepares the op's CPU kernel with this context, for inputs that another must not be trusted
+  // with.
+  Kernel PrepareReference();
+
+  struct Choices {
+    std::map<size_t, Layout> input_layouts;
+    std::map<size_t, Layout> output_layouts;
+    int viewed_input = -1;
+    size_t scratch_bytes = 0;
+    std::string detail;
+  };
+  Choices& choices() { return choices_; }
+
+ private:
+  bool place_was_asked_for_;
+  Choices choices_;
+};
+
+// Returns an empty Kernel to decline, and the next candidate is tried.
+using Prepare = std::function<Kernel(PrepareContext&)>;
+
+struct KernelDef {
+  std::string place;
+  DataTypes dtypes;
+  std::string name;
+  Prepare prepare;
+};
+
+// The kernels of one op, place and dtype are tried in the order of their registration.
+void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                    std::string_view name, Prepare prepare);
+// A kernel with nothing to prepare.
+void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                    std::string_view name, void (*run)(const KernelContext&));
+
+std::vector<KernelDef> KernelsOf(std::string_view op_type);
+
+// The dtype of the first input that is present, or else of the first output.
+DataType KernelTypeOf(const OpCall& call, const ValueTable& table);
+
+}  // namespace oarlock

@@ -1,0 +1,232 @@
+#include <algorithm>
+
+#include "framework/builder.h"
+#include "framework/passes/op_names.h"
+#include "framework/passes/passes.h"
+
+namespace oarlock {
+namespace {
+
+// Unwinds the lowering of an op whose shape needs a value that this segment computes.
+struct NotComputedYet {};
+
+// The attribute use_mkldnn asks for oneDNN on a host place, unless FLAGS_use_mkldnn has made an
+// Executor settle for the CPU's kernels.
+PlaceChoice PlaceFor(const OpDesc& op, const PlaceChoice& place) {
+  const bool may_switch = place.name == kMkldnn || (place.name == kCpu && place.asked_for);
+  return may_switch && op.Flag("use_mkldnn") != 0 ? PlaceChoice{std::string(kMkldnn)} : place;
+}
+
+class Lowerer final : public Lowering {
+ public:
+  using Explain = std::function<std::string(const std::string&)>;
+
+  Lowerer(const Graph& graph, std::span<const Variable> frame, const Explain& explain_missing)
+      : graph_(graph), frame_(frame), explain_missing_(explain_missing) {}
+
+  Segment Run(size_t begin, const PlaceChoice& place) {
+    size_t end = begin;
+    bool shapes_known = true;
+    while (shapes_known && end < graph_.ops.size() &&
+           graph_.ops[end].call.def->control == nullptr) {
+      source_ = &graph_.ops[end];
+      place_ = PlaceFor(*source_->desc, place);
+      try {
+        shapes_known = LowerSource();
+      } catch (const NotComputedYet&) {
+        OARLOCK_CHECK_AS(kState, end > begin, "op '", source_->desc->type,
+                         "' needs the elements of a value that it computes itself");
+        break;
+      } catch (Error& error) {
+        error.Blame(source_->desc->type, source_->desc->origin);
+        throw;
+      }
+      ++end;
+    }
+    segment_.end = end;
+    for (const auto& [graph_value, value] : written_) {
+      if (graph_.values[graph_value].needed_until > end)
+        segment_.outputs.push_back({graph_value, value});
+    }
+    return std::move(segment_);
+  }
+
+  const TensorMeta& Meta(ValueId id) const override { return segment_.metas[id]; }
+
+  std::optional<Ints> IntContents(ValueId id) override {
+    const auto& inputs = segment_.inputs;
+    const auto port =
+        std::find_if(inputs.begin(), inputs.end(), [&](const auto& p) { return p.value == id; });
+    if (port == inputs.end()) throw NotComputedYet{};
+    Ints contents = frame_[port->graph_value].tensor().ToInts();
+    const auto same = [&](const auto& guard) { return guard.graph_value == port->graph_value; };
+    if (std::none_of(segment_.guards.begin(), segment_.guards.end(), same)) {
+      segment_.guards.push_back({port->graph_value, contents});
+    }
+    return contents;
+  }
+
+  void Describe(OpCall& call) override {
+    ForEachValue(call.inputs, [&](ValueId id) {
+      OARLOCK_CHECK_AS(kUnimplemented, IsKnown(Meta(id).shape), call.def->type,
+                       " cannot follow an op whose shape depends on data within one decomposition");
+    });
+    Slots<TensorMeta> metas = InferOutputs(call, *this);
+    call.outputs.assign(metas.size(), {});
+    for (size_t slot = 0; slot < metas.size(); ++slot) {
+      for (TensorMeta& meta : metas[slot]) {
+        if (IsKnown(meta.shape) || !call.def->data_dependent_shape)
+          ByteSize(meta.dtype, meta.shape);
+        call.outputs[slot].push_back(segment_.AddValue(std::move(meta)));
+      }
+    }
+  }
+
+  Slots<ValueId> Lower(OpCall call) override {
+    Describe(call);
+    if (HasKernel(call)) return AddStep(std::move(call));
+    if (std::optional<OpCall> wide = WithWidenedInputs(call)) {
+      return Conform(call, Lower(std::move(*wide)), /*narrow=*/true);
+    }
+    if (!call.def->decompose) return AddStep(std::move(call));
+    Emitter emitter(*this);
+    Builder builder(call, emitter, emitter.Wrap(call.inputs));
+    call.def->decompose(builder);
+    Slots<ValueId> results;
+    for (const Values& values : builder.outputs()) {
+      auto& ids = results.emplace_back();
+      for (const Value& value : values) ids.push_back(value.id);
+    }
+    return Conform(call, std::move(results), /*narrow=*/false);
+  }
+
+ private:
+  // Returns whether the shapes of the op's outputs are known.
+  bool LowerSource() {
+    OpCall call = source_->call;
+    for (size_t slot = 0; slot < call.inputs.size(); ++slot) {
+      for (ValueId& id : call.inputs[slot]) {
+        if (id != kNoValue) id = Import(id, call.def->inputs[slot].name);
+      }
+    }
+    const Slots<ValueId> results = Lower(call);
+    for (size_t slot = 0; slot < results.size(); ++slot) {
+      const auto& named = source_->call.outputs[slot];
+      CheckOutputCount(call.def->outputs[slot], named.size(), results[slot].size());
+      for (size_t i = 0; i < std::min(named.size(), results[slot].size()); ++i) {
+        if (named[i] != kNoValue) written_[named[i]] = results[slot][i];
+      }
+    }
+    bool known = true;
+    ForEachValue(results, [&](ValueId id) { known = known && IsKnown(Meta(id).shape); });
+    return known;
+  }
+
+  ValueId Import(ValueId graph_value, const std::string& slot) {
+    for (const auto* known : {&written_, &imported_}) {
+      if (const auto found = known->find(graph_value); found != known->end()) return found->second;
+    }
+    const Variable& variable = frame_[graph_value];
+    const std::string& name = graph_.values[graph_value].name;
+    OARLOCK_CHECK_AS(kState, variable.initialized(), "input ", slot, " is '", name, "', which ",
+                     explain_missing_(name));
+    const ValueId id = segment_.AddValue(MetaOf(variable));
+    if (TensorMeta& meta = segment_.metas[id]; !meta.lod.empty()) meta.lod.source = id;
+    segment_.inputs.push_back({graph_value, id});
+    return imported_[graph_value] = id;
+  }
+
+  bool HasKernel(const OpCall& call) {
+    const DataType dtype = KernelTypeOf(call, *this);
+    for (const KernelDef& kernel : KernelsOf(call.def->type)) {
+      if (!kernel.dtypes.Has(dtype) || (kernel.place != kCpu && kernel.place != place_.name))
+        continue;
+      // Once steps are laid out it is too late to decompose, so learn now whether it declines.
+      PrepareContext probe(call, *this, place_.asked_for);
+      if (!call.def->decompose || kernel.prepare(probe)) return true;
+    }
+    return false;
+  }
+
+  ValueId Cast(ValueId id, DataType dtype) {
+    if (Meta(id).dtype == dtype) return id;
+    return Lower({&GetOp(op_names::kCast), {{"dtype", dtype}}, {{id}}})[0][0];
+  }
+
+  // 16-bit floats are widened around a whole op, so that all its arithmetic is in float32. Narrow
+  // integers wrap the same at any width, so they are widened only around a primitive.
+  std::optional<OpCall> WithWidenedInputs(const OpCall& call) {
+    const DataType key = KernelTypeOf(call, *this);
+    const bool is_half = kHalves.Has(key);
+    if (call.def->decompose && (call.def->moves_data || !is_half)) return std::nullopt;
+    OpCall wide{call.def, call.attrs, call.inputs};
+    for (auto& ids : wide.inputs) {
+      for (ValueId& id : ids) {
+        if (id == kNoValue) continue;
+        const DataType dtype = Meta(id).dtype;
+        if (dtype == key || (is_half && kHalves.Has(dtype))) id = Cast(id, Widened(dtype));
+      }
+    }
+    return wide.inputs == call.inputs ? std::nullopt : std::optional(std::move(wide));
+  }
+
+  // Holds a decomposition's results to what InferShape said of the op.
+  Slots<ValueId> Conform(const OpCall& call, Slots<ValueId> results, bool narrow) {
+    for (size_t slot = 0; slot < results.size(); ++slot) {
+      const std::string& name = call.def->outputs[slot].name;
+      results[slot].resize(call.outputs[slot].size(), kNoValue);
+      for (size_t i = 0; i < results[slot].size(); ++i) {
+        ValueId& id = results[slot][i];
+        const TensorMeta& expected = Meta(call.outputs[slot][i]);
+        OARLOCK_CHECK_AS(kState, id != kNoValue, "the decomposition of ", call.def->type,
+                         " does not set ", name);
+        if (narrow) id = Cast(id, expected.dtype);
+        const TensorMeta& given = Meta(id);
+        OARLOCK_CHECK_AS(kState,
+                         given.dtype == expected.dtype && given.shape == expected.shape &&
+                             given.kind == expected.kind,
+                         "the decomposition of ", call.def->type, " gives ", name, " as ", given,
+                         ", but InferShape said ", expected);
+        if (given.lod.sequences != expected.lod.sequences ||
+            (!given.lod.empty() && given.lod.source != expected.lod.source)) {
+          const OpCall view{&GetOp(op_names::kReshape),
+                            {{"shape", given.shape}},
+                            {{id}},
+                            {{call.outputs[slot][i]}}};
+          segment_.steps.push_back({view, source_, place_});
+          id = call.outputs[slot][i];
+        }
+      }
+    }
+    return results;
+  }
+
+  Slots<ValueId> AddStep(OpCall call) {
+    auto& alike = steps_by_inputs_[{call.def, call.inputs}];
+    for (const size_t index : alike) {
+      const Step& earlier = segment_.steps[index];
+      if (earlier.call.attrs == call.attrs) return earlier.call.outputs;
+    }
+    if (!call.def->random) alike.push_back(segment_.steps.size());
+    return segment_.steps.emplace_back(Step{std::move(call), source_, place_}).call.outputs;
+  }
+
+  const Graph& graph_;
+  std::span<const Variable> frame_;
+  const Explain& explain_missing_;
+  Segment segment_;
+  const GraphOp* source_ = nullptr;
+  PlaceChoice place_;
+  std::map<ValueId, ValueId> written_;
+  std::map<ValueId, ValueId> imported_;
+  std::map<std::pair<const OpDef*, Slots<ValueId>>, std::vector<size_t>> steps_by_inputs_;
+};
+
+}  // namespace
+
+Segment LowerSegment(const Graph& graph, size_t begin, std::span<const Variable> frame,
+                     const PlaceChoice& place, const Lowerer::Explain& explain_missing) {
+  return Lowerer(graph, frame, explain_missing).Run(begin, place);
+}
+
+}  // namespace oarlock

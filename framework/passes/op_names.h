@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+// The ops that passes emit or look for. The rest of the framework knows none by name.
+namespace oarlock::op_names {
+
+inline constexpr std::string_view kAdd = "prim.add";
+inline constexpr std::string_view kCast = "prim.cast";
+inline constexpr std::string_view kConv = "prim.conv";
+inline constexpr std::string_view kCopy = "prim.copy";
+inline constexpr std::string_view kFill = "prim.fill";
+inline constexpr std::string_view kFillLike = "fill_any_like";
+inline constexpr std::string_view kMatmul = "prim.matmul";
+inline constexpr std::string_view kReshape = "prim.reshape";
+inline constexpr std::string_view kSnapshot = "prim.snapshot";
+inline constexpr std::string_view kSum = "sum";
+inline constexpr std::string_view kSumArrays = "prim.sum_arrays";
+
+}  // namespace oarlock::op_names

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "framework/segment.h"
+
+// The passes that bind a segment, in the order in which they run.
+namespace oarlock {
+
+// Turns graph ops from `begin` on into steps that have kernels, merging equal ones. It stops before
+// control flow, before an op whose shape needs a value not yet computed, and after an op whose
+// shape depends on data. `explain_missing` finishes the message about a variable that holds
+// nothing.
+Segment LowerSegment(const Graph& graph, size_t begin, std::span<const Variable> frame,
+                     const PlaceChoice& place,
+                     const std::function<std::string(const std::string&)>& explain_missing);
+
+// Drops the steps and the optional outputs that nothing reads.
+void DropDeadSteps(Segment& segment);
+
+// Folds the addition of a bias into the convolution or matrix product before it.
+void FuseBias(Segment& segment);
+
+// Prepares a kernel for every step, and converts layouts where neighbours disagree. The segment's
+// outputs end up plain.
+void ChooseKernels(Segment& segment);
+
+// Gives every value and scratch buffer its memory, reusing what is no longer needed.
+void PlanMemory(Segment& segment, const Graph& graph);
+
+}  // namespace oarlock

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "platform/allocator.h"
+#include "platform/function_ref.h"
+#include "platform/place.h"
+
+namespace oarlock {
+
+// The memory behind tensors. It knows when it was written, so that it can keep copies derived from
+// it, such as packed weights, for exactly as long as they are true.
+class Storage {
+ public:
+  explicit Storage(size_t bytes, const Place& place = {});
+  // Host memory of another owner, who may write to it at any time.
+  Storage(void* data, size_t bytes, std::function<void()> release);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  std::byte* data() const { return static_cast<std::byte*>(block_.data); }
+
+  void MarkWritten() { version_.fetch_add(1, std::memory_order_relaxed); }
+
+  // The storage counts as written at any moment, and stays alive, while the result lives.
+  static std::shared_ptr<void> Export(const std::shared_ptr<Storage>& storage);
+  int exports() const { return exports_; }
+  bool IsVisibleOutside() const { return exports_ > 0 || allocator_ == nullptr; }
+
+  // A buffer of `bytes` that `fill` computes from this storage, cached under `key`.
+  std::shared_ptr<const Storage> Derived(const std::string& key, size_t bytes,
+                                         FunctionRef<void(void*)> fill);
+
+ private:
+  Allocator* allocator_ = nullptr;
+  MemoryBlock block_;
+  std::function<void()> release_;
+  std::atomic<uint64_t> version_ = 0;
+  std::atomic<int> exports_ = 0;
+
+  std::mutex derived_mutex_;
+  uint64_t derived_version_ = 0;
+  std::vector<std::pair<std::string, std::shared_ptr<const Storage>>> derived_;
+};
+
+}  // namespace oarlock
