@@ -1,0 +1,6 @@
+#pragma once
+
+// All that a file of op declarations needs.
+#include "framework/registry.h"
+#include "operators/expr.h"
+#include "operators/rules.h"

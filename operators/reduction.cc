@@ -1,0 +1,79 @@
+// Paddle's reductions. A result that would have rank 0 has shape [1].
+#include <algorithm>
+
+#include "operators/declare.h"
+
+namespace oarlock {
+namespace {
+
+Ints ReducedAxes(const OpContext& ctx) {
+  const int64_t rank = ctx.Input("X").rank();
+  const Ints& dim = ctx.IntList("dim");
+  if (ctx.Bool("reduce_all") || dim.empty()) return Iota(0, rank);
+  const Ints axes = NormalizeAxes(dim, std::max<int64_t>(rank, 1), "dim");
+  return rank == 0 ? Ints{} : axes;
+}
+
+void InferReduction(ShapeContext& ctx) {
+  const TensorMeta& x = ctx.Input("X");
+  const std::string& type = ctx.def().type;
+  const Ints axes = ReducedAxes(ctx);
+  Shape shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const bool reduced = std::binary_search(axes.begin(), axes.end(), axis);
+    OARLOCK_CHECK(!reduced || x.shape[axis] != 0 || (type != "reduce_max" && type != "reduce_min"),
+                  "axis ", axis, " must have an element to pick, but X is ", x);
+    if (!reduced || ctx.Bool("keep_dim")) shape.push_back(reduced ? 1 : x.shape[axis]);
+  }
+  DataType dtype = x.dtype == DataType::kBool && type == "reduce_sum" ? DataType::kInt64 : x.dtype;
+  if (ctx.Int("out_dtype") >= 0) dtype = ctx.Type("out_dtype");
+  const bool keeps_rows = !axes.empty() && axes[0] != 0;
+  ctx.Set("Out", {dtype, AtLeastRankOne(shape), keeps_rows ? x.lod : LoDMeta{}});
+}
+
+void Reduction(std::string_view type, std::string_view doc, DataTypes dtypes,
+               std::string_view primitive) {
+  Op(type)
+      .Doc(doc)
+      .Input("X", dtypes, dtypes.Has(DataType::kFloat32) ? 0 : kNoGrad)
+      .Output("Out")
+      .Attr("dim", Ints{0})
+      .Attr("keep_dim", false)
+      .Attr("reduce_all", false)
+      .Attr("in_dtype", -1)
+      .Attr("out_dtype", -1)
+      .InferShape(InferReduction)
+      .Decompose({primitive}, [primitive, is_mean = type == "reduce_mean"](Builder& b) {
+        const TensorMeta& out = b.Output("Out");
+        const Value x = Cast(b.In("X"), kHalves.Has(out.dtype) ? DataType::kFloat32 : out.dtype);
+        const Ints axes = ReducedAxes(b);
+        const Value reduced = is_mean ? Mean(x, axes) : Call(primitive, {x}, {{"axes", axes}});
+        b.Set("Out", Cast(Reshape(reduced, out.shape), out.dtype));
+      });
+}
+
+}  // namespace
+
+OARLOCK_REGISTER() {
+  Reduction("reduce_sum", "The sum over `dim`. Bools are counted, as int64.", kAnyType,
+            "prim.reduce_sum");
+  Reduction("reduce_mean", "The mean over `dim`.", kNumbers, "prim.reduce_sum");
+  Reduction("reduce_prod", "The product over `dim`.", kNumbers, "prim.reduce_prod");
+  Reduction("reduce_max", "The maximum over `dim`. Ties share the gradient.", kReals,
+            "prim.reduce_max");
+  Reduction("reduce_min", "The minimum over `dim`. Ties share the gradient.", kReals,
+            "prim.reduce_min");
+  Reduction("reduce_all", "Whether all are true over `dim`.", kBools, "prim.reduce_prod");
+  Reduction("reduce_any", "Whether any is true over `dim`.", kBools, "prim.reduce_sum");
+
+  Op("mean")
+      .Doc("The mean of all elements.")
+      .Input("X", kFloats | kComplexes)
+      .Output("Out")
+      .InferShape([](ShapeContext& ctx) { ctx.Set("Out", {ctx.Input("X").dtype, {1}}); })
+      .Decompose({"prim.reduce_sum"}, [](Builder& b) {
+        b.Set("Out", Total(b.In("X")) / static_cast<double>(b.Input("X").numel()));
+      });
+}
+
+}  // namespace oarlock
