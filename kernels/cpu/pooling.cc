@@ -1,0 +1,199 @@
+// prim.pool and its gradient. A NaN is the maximum, and the first of equals takes the gradient.
+#include "kernels/cpu/pooling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "kernels/cpu/types.h"
+#include "operators/window.h"
+#include "platform/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cc"
+#include "kernels/cpu/for_each_target.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+struct Box {
+  // Calls visit(offset in the image) for each pixel, in order.
+  template <class Visitor>
+  HWY_INLINE void ForEachPixel(const Visitor& visit) const {
+    for (int64_t z = d.begin; z < d.end; ++z) {
+      for (int64_t y = h.begin; y < h.end; ++y) {
+        const int64_t row = (z * height + y) * width;
+        for (int64_t x = w.begin; x < w.end; ++x) visit((row + x) * lanes);
+      }
+    }
+  }
+  int64_t divisor() const { return std::max<int64_t>(d.counted * h.counted * w.counted, 1); }
+
+  Pooling::Span d;
+  Pooling::Span h;
+  Pooling::Span w;
+  int64_t height;
+  int64_t width;
+  int64_t lanes;
+};
+
+// Calls visit(tag, window, offset in the result, first lane) for all lanes of each window of an
+// image: by whole vectors, and then one by one.
+template <class T, class Visitor>
+HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit) {
+  const hn::ScalableTag<T> wide;
+  const auto width = static_cast<int64_t>(hn::Lanes(wide));
+  int64_t result = 0;
+  for (const Pooling::Span& d : pool.spans[0]) {
+    for (const Pooling::Span& h : pool.spans[1]) {
+      for (const Pooling::Span& w : pool.spans[2]) {
+        const Box box{d, h, w, pool.height, pool.width, pool.lanes};
+        int64_t lane = 0;
+        for (; lane + width <= box.lanes; lane += width) visit(wide, box, result + lane, lane);
+        for (; lane < box.lanes; ++lane) visit(hn::CappedTag<T, 1>(), box, result + lane, lane);
+        result += box.lanes;
+      }
+    }
+  }
+}
+
+template <class T>
+void PoolImage(const Pooling& pool, const T* x, T* out) {
+  if (pool.is_max) {
+    return ForEachWindow<T>(
+        pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+          auto most = hn::Set(tag, -std::numeric_limits<T>::infinity());
+          box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
+            const auto value = hn::LoadU(tag, x + pixel + lane);
+            most = hn::IfThenElse(hn::Or(hn::Gt(value, most), hn::IsNaN(value)), value, most);
+          });
+          hn::StoreU(most, tag, out + result);
+        });
+  }
+  ForEachWindow<T>(pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+    // Compensated, since a global window may have a million pixels.
+    auto sum = hn::Zero(tag);
+    auto lost = hn::Zero(tag);
+    box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
+      const auto value = hn::LoadU(tag, x + pixel + lane);
+      const auto next = hn::Add(sum, value);
+      lost = hn::Add(lost, hn::Sub(value, hn::Sub(next, sum)));
+      sum = next;
+    });
+    sum = hn::Add(sum, hn::IfThenElseZero(hn::IsFinite(lost), lost));
+    hn::StoreU(hn::Div(sum, hn::Set(tag, static_cast<T>(box.divisor()))), tag, out + result);
+  });
+}
+
+template <class T>
+void UnpoolImage(const Pooling& pool, const T* x, const T* out, const T* grad, T* x_grad) {
+  std::fill_n(x_grad, pool.image_size, T{});
+  const auto add = [=](auto tag, auto share, int64_t at) HWY_ATTR {
+    hn::StoreU(hn::Add(hn::LoadU(tag, x_grad + at), share), tag, x_grad + at);
+  };
+  if (pool.is_max) {
+    return ForEachWindow<T>(pool,
+                            [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+                              const auto most = hn::LoadU(tag, out + result);
+                              auto unclaimed = hn::LoadU(tag, grad + result);
+                              box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
+                                const auto value = hn::LoadU(tag, x + pixel + lane);
+                                const auto claims = hn::Or(hn::Eq(value, most), hn::IsNaN(value));
+                                add(tag, hn::IfThenElseZero(claims, unclaimed), pixel + lane);
+                                unclaimed = hn::IfThenZeroElse(claims, unclaimed);
+                              });
+                            });
+  }
+  ForEachWindow<T>(pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+    const auto share =
+        hn::Div(hn::LoadU(tag, grad + result), hn::Set(tag, static_cast<T>(box.divisor())));
+    box.ForEachPixel([&](int64_t pixel) HWY_ATTR { add(tag, share, pixel + lane); });
+  });
+}
+
+template <class T>
+Kernel PreparePool(PrepareContext& ctx) {
+  return [pool = Pooling(ctx)](const KernelContext& run) {
+    const T* x = run.In<T>("X");
+    const T* out = run.In<T>("Out");
+    const T* grad = run.In<T>("Out@GRAD");
+    T* result = run.Out<T>(grad == nullptr ? "Out" : "X@GRAD");
+    ParallelFor(pool.images, GrainFor(pool.image_size), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t image = i * pool.image_size;
+        const int64_t pooled = i * pool.result_size;
+        if (grad == nullptr) {
+          PoolImage(pool, x + image, result + pooled);
+        } else {
+          UnpoolImage(pool, x + image, out + pooled, grad + pooled, result + image);
+        }
+      }
+    });
+  };
+}
+
+Kernel PrepareFloatPool(PrepareContext& ctx) { return PreparePool<float>(ctx); }
+
+}  // namespace oarlock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace oarlock::cpu {
+namespace {
+
+HWY_EXPORT(PrepareFloatPool);
+
+Pooling::Span SpanAt(const OpContext& ctx, const Window& window, int64_t axis, int64_t position) {
+  const int64_t size = window.image[axis];
+  if (ctx.Bool("adaptive")) {
+    const int64_t count = ctx.IntList("output")[axis];
+    const int64_t begin = position * size / count;
+    const int64_t end = ((position + 1) * size + count - 1) / count;
+    return {begin, end, end - begin};
+  }
+  const int64_t start = position * window.strides[axis] - window.pad_before(axis);
+  const int64_t stop = std::min(start + window.kernel[axis], size + window.pad_after(axis));
+  const int64_t begin = std::clamp<int64_t>(start, 0, size);
+  const int64_t end = std::clamp<int64_t>(stop, begin, size);
+  return {
+      begin, end,
+      ctx.String("mode") == "mean_with_pads" ? std::max<int64_t>(stop - start, 0) : end - begin};
+}
+
+}  // namespace
+
+Pooling::Pooling(PrepareContext& ctx) : is_max(ctx.String("mode") == "max") {
+  const TensorMeta& x = ctx.Input("X");
+  const bool channels_last = x.layout == ChannelsLast(x.rank());
+  const Layout layout = channels_last ? x.layout : Layout{};
+  for (const SlotDef& slot : ctx.def().inputs) ctx.RequireLayout(slot.name, layout);
+  ctx.SetOutputLayout(ctx.def().outputs.front().name, layout);
+
+  const Window window = Window::Of(ctx);
+  const Shape& output = ctx.IntList("output");
+  lanes = channels_last ? x.shape[1] : 1;
+  images = x.shape[0] * (channels_last ? 1 : x.shape[1]);
+  image_size = Numel(window.image) * lanes;
+  result_size = Numel(output) * lanes;
+  width = window.image.back();
+  if (window.rank() > 1) height = window.image[window.rank() - 2];
+  spans.fill({Span{}});
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    std::vector<Span>& along = spans[3 - window.rank() + axis];
+    along.clear();
+    for (int64_t i = 0; i < output[axis]; ++i) along.push_back(SpanAt(ctx, window, axis, i));
+  }
+}
+
+OARLOCK_REGISTER() {
+  for (const char* type : {"prim.pool", "prim.pool_grad"}) {
+    RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector", OARLOCK_DISPATCH(PrepareFloatPool));
+    RegisterKernel(type, kCpu, {DataType::kFloat64}, "vector",
+                   HWY_STATIC_DISPATCH(PreparePool) < double >);
+  }
+}
+
+}  // namespace oarlock::cpu
+#endif

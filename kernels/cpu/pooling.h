@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+
+#include "framework/kernel.h"
+
+namespace oarlock::cpu {
+
+// The windows of prim.pool over a stack of images whose pixels each hold `lanes` values: one in the
+// plain layout, and every channel where channels are last.
+struct Pooling {
+  // Sets the layouts of the op, or of its gradient: channels last if X has them so, else plain.
+  explicit Pooling(PrepareContext& ctx);
+
+  // A window's part of one axis.
+  struct Span {
+    int64_t begin = 0;
+    int64_t end = 1;
+    int64_t counted = 1;  // Its factor in a mean's divisor.
+  };
+
+  std::array<std::vector<Span>, 3> spans;
+  int64_t height = 1;
+  int64_t width = 1;
+  int64_t images;
+  int64_t lanes;
+  int64_t image_size;
+  int64_t result_size;
+  bool is_max;
+};
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,139 @@
+// The three convolutions. Images have their channels last, and filters are packed as oneDNN likes.
+#include "framework/storage.h"
+#include "kernels/mkldnn/primitive.h"
+#include "operators/window.h"
+
+namespace oarlock::mkldnn {
+namespace {
+
+constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+struct Convolution {
+  Convolution(PrepareContext& ctx, const Shape& image_shape, Shape filter_shape,
+              const Shape& result_shape)
+      : filter(std::move(filter_shape)) {
+    const Window window = Window::Of(ctx);
+    const Layout layout = ChannelsLast(window.rank() + 2);
+    UseLayout(ctx, layout, {"X", "Y"});
+    if (ctx.Has("Filter")) ctx.SetOutputLayout("Out", layout);
+    image = Dense(image_shape, layout);
+    result = Dense(result_shape, layout);
+    if (window.groups > 1) {
+      filter[0] /= window.groups;
+      filter.insert(filter.begin(), window.groups);
+    }
+    strides = window.strides;
+    for (const int64_t dilation : window.dilations) gaps.push_back(dilation - 1);
+    before = Dims(window.pads, 0, window.rank());
+    after = Dims(window.pads, window.rank(), 2 * window.rank());
+  }
+
+  dnnl::convolution_forward::primitive_desc Forward(const Desc& bias = {}) const {
+    return {Engine(),
+            dnnl::prop_kind::forward_training,
+            kDirect,
+            image,
+            AnyFormat(filter),
+            bias,
+            result,
+            strides,
+            gaps,
+            before,
+            after,
+            UserScratch()};
+  }
+  bool HasNegativePads() const { return !IsKnown(before) || !IsKnown(after); }
+
+  Desc image;
+  Desc result;
+  Shape filter;
+  Ints strides;
+  Ints gaps;
+  Ints before;
+  Ints after;
+};
+
+// The Filter in a primitive's format. Its storage keeps that until it is next written.
+class PackedFilter {
+ public:
+  PackedFilter(PrepareContext& ctx, const Shape& shape, Desc format)
+      : reorder_(ctx, Dense(shape), format), bytes_(format.get_size()) {
+    const std::vector<uint8_t> blob = format.get_blob();
+    key_.assign(blob.begin(), blob.end());
+  }
+
+  std::shared_ptr<const Storage> In(const KernelContext& run) const {
+    const Tensor& filter = run.InputTensor("Filter");
+    return filter.storage()->Derived(Join({key_, filter.offset()}), bytes_, [&](void* packed) {
+      reorder_.Run(run, filter.raw(), packed);
+    });
+  }
+
+ private:
+  Reorder reorder_;
+  size_t bytes_;
+  std::string key_;
+};
+
+Kernel PrepareConv(PrepareContext& ctx) {
+  const Shape& result = ctx.Output("Out").shape;
+  const Convolution conv(ctx, ctx.Input("X").shape, ctx.Input("Filter").shape, result);
+  if (conv.HasNegativePads()) return {};
+  const auto description = conv.Forward(ctx.Has("Bias") ? Dense({result[1]}) : Desc{});
+  if (IsNeedlesslySlow(ctx, description)) return {};
+  const Primitive primitive(ctx, description);
+  const PackedFilter filter(ctx, conv.filter, description.weights_desc());
+  return [primitive, filter](const KernelContext& run) {
+    const auto packed = filter.In(run);
+    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")},
+                        {DNNL_ARG_WEIGHTS, packed->data()},
+                        {DNNL_ARG_BIAS, run.In<float>("Bias")},
+                        {DNNL_ARG_DST, run.Out<float>("Out")}});
+  };
+}
+
+Kernel PrepareConvTranspose(PrepareContext& ctx) {
+  const Convolution conv(ctx, ctx.Output("Out").shape, ctx.Input("Filter").shape,
+                         ctx.Input("X").shape);
+  if (conv.HasNegativePads()) return {};
+  const dnnl::convolution_backward_data::primitive_desc description(
+      Engine(), kDirect, conv.image, AnyFormat(conv.filter), conv.result, conv.strides, conv.gaps,
+      conv.before, conv.after, conv.Forward(), UserScratch());
+  if (IsNeedlesslySlow(ctx, description)) return {};
+  const Primitive primitive(ctx, description);
+  const PackedFilter filter(ctx, conv.filter, description.weights_desc());
+  return [primitive, filter](const KernelContext& run) {
+    const auto packed = filter.In(run);
+    primitive.Run(run, {{DNNL_ARG_DIFF_DST, run.In<float>("X")},
+                        {DNNL_ARG_WEIGHTS, packed->data()},
+                        {DNNL_ARG_DIFF_SRC, run.Out<float>("Out")}});
+  };
+}
+
+Kernel PrepareConvFilter(PrepareContext& ctx) {
+  const Convolution conv(ctx, ctx.Input("X").shape, ctx.Output("Out").shape, ctx.Input("Y").shape);
+  if (conv.HasNegativePads()) return {};
+  const dnnl::convolution_backward_weights::primitive_desc description(
+      Engine(), kDirect, conv.image, AnyFormat(conv.filter), conv.result, conv.strides, conv.gaps,
+      conv.before, conv.after, conv.Forward(), UserScratch());
+  if (IsNeedlesslySlow(ctx, description)) return {};
+  const Primitive primitive(ctx, description);
+  const ScratchBuffer packed(ctx, description.diff_weights_desc().get_size());
+  const Reorder unpack(ctx, description.diff_weights_desc(), Dense(conv.filter));
+  return [primitive, packed, unpack](const KernelContext& run) {
+    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")},
+                        {DNNL_ARG_DIFF_DST, run.In<float>("Y")},
+                        {DNNL_ARG_DIFF_WEIGHTS, packed.In(run)}});
+    unpack.Run(run, packed.In(run), run.Out<float>("Out"));
+  };
+}
+
+}  // namespace
+
+OARLOCK_REGISTER() {
+  RegisterOneDnn("prim.conv", PrepareConv);
+  RegisterOneDnn("prim.conv_transpose", PrepareConvTranspose);
+  RegisterOneDnn("prim.conv_filter", PrepareConvFilter);
+}
+
+}  // namespace oarlock::mkldnn

@@ -1,0 +1,151 @@
+#include "kernels/mkldnn/primitive.h"
+
+#include <atomic>
+#include <cmath>
+#include <mutex>
+
+#include "platform/allocator.h"
+#include "platform/logging.h"
+#include "platform/parallel.h"
+
+namespace oarlock::mkldnn {
+namespace {
+
+constexpr auto kFloat32 = dnnl::memory::data_type::f32;
+
+bool FitsOneDnn(const PrepareContext& ctx) {
+  bool fits = true;
+  for (const Slots<ValueId>* side : {&ctx.call().inputs, &ctx.call().outputs}) {
+    ForEachValue(*side, [&](ValueId id) {
+      const TensorMeta& meta = ctx.table().Meta(id);
+      fits = fits && meta.numel() > 0 && meta.numel() <= INT32_MAX && meta.rank() <= DNNL_MAX_NDIMS;
+    });
+  }
+  return fits;
+}
+
+// Neither NaN, nor so large that a cube overflows.
+bool IsModerate(const Tensor& tensor) {
+  const auto* data = tensor.data<float>();
+  std::atomic<bool> moderate = true;
+  ParallelFor(tensor.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    int extreme = 0;
+    for (int64_t i = begin; i < end; ++i) extreme |= std::abs(data[i]) < 1e12F ? 0 : 1;
+    if (extreme != 0) moderate = false;
+  });
+  return moderate;
+}
+
+}  // namespace
+
+const dnnl::engine& Engine() {
+  static const auto* engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *engine;
+}
+
+const dnnl::primitive_attr& UserScratch() {
+  static const dnnl::primitive_attr* attributes = [] {
+    auto* made = new dnnl::primitive_attr;
+    made->set_scratchpad_mode(dnnl::scratchpad_mode::user);
+    return made;
+  }();
+  return *attributes;
+}
+
+Desc Dense(const Shape& shape, const Layout& layout) {
+  return {shape, kFloat32, Strides(shape, layout)};
+}
+
+Desc AnyFormat(const Shape& shape) { return {shape, kFloat32, dnnl::memory::format_tag::any}; }
+
+void UseLayout(PrepareContext& ctx, const Layout& layout,
+               std::initializer_list<std::string_view> slots) {
+  for (const std::string_view slot : slots) {
+    if (ctx.Has(slot)) ctx.RequireLayout(slot, layout);
+    if (ctx.HasOutput(slot)) ctx.SetOutputLayout(slot, layout);
+  }
+}
+
+Layout ImageLayout(const PrepareContext& ctx) {
+  const TensorMeta& x = ctx.Input("X");
+  return x.layout == ChannelsLast(x.rank()) ? x.layout : Layout{};
+}
+
+bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
+  return !ctx.place_was_asked_for() &&
+         std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
+ScratchBuffer::ScratchBuffer(PrepareContext& ctx, size_t bytes)
+    : offset_(AlignUp(ctx.choices().scratch_bytes)) {
+  ctx.RequireScratch(offset_ + bytes);
+}
+
+Result::Result(PrepareContext& ctx, std::string_view slot, const Shape& shape)
+    : slot_(slot), spare_(ctx, ctx.HasOutput(slot) ? 0 : ByteSize(DataType::kFloat32, shape)) {}
+
+struct Primitive::State {
+  dnnl::primitive_desc_base description;
+  std::once_flag generated;
+  dnnl::primitive primitive;
+};
+
+Primitive::Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& description)
+    : state_(std::make_shared<State>()), scratch_(ctx, description.scratchpad_desc().get_size()) {
+  state_->description = description;
+  if (ctx.choices().detail.empty()) ctx.SetDetail(description.impl_info_str());
+}
+
+void Primitive::Run(const KernelContext& run,
+                    std::initializer_list<std::pair<int, const void*>> arguments) const {
+  const dnnl::primitive_desc_base& description = state_->description;
+  try {
+    // Code is generated at the first run, since lowering prepares kernels that it only asks about.
+    std::call_once(state_->generated,
+                   [&] { state_->primitive = dnnl::primitive(description.get()); });
+    std::unordered_map<int, dnnl::memory> memories;
+    const auto add = [&](int argument, const void* data) {
+      const Desc desc = description.query_md(dnnl::query::exec_arg_md, argument);
+      if (data != nullptr && !desc.is_zero())
+        memories.try_emplace(argument, desc, Engine(), const_cast<void*>(data));
+    };
+    for (const auto& [argument, data] : arguments) add(argument, data);
+    add(DNNL_ARG_SCRATCHPAD, scratch_.In(run));
+    dnnl::stream stream(Engine());
+    state_->primitive.execute(stream, memories);
+    stream.wait();
+  } catch (const dnnl::error& error) {
+    Fail(error.status == dnnl_out_of_memory ? ErrorKind::kMemory : ErrorKind::kState,
+         {"oneDNN ", error.what()});
+  }
+}
+
+Reorder::Reorder(PrepareContext& ctx, const Desc& from, const Desc& to)
+    : primitive_(ctx, dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, UserScratch())) {}
+
+void Reorder::Run(const KernelContext& run, const void* from, void* to) const {
+  primitive_.Run(run, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+}
+
+Kernel WithReferenceForExtremes(Kernel kernel, Kernel reference) {
+  return [kernel = std::move(kernel), reference = std::move(reference)](const KernelContext& run) {
+    for (const SlotDef& slot : run.def().inputs) {
+      if (run.Has(slot.name) && !IsModerate(run.InputTensor(slot.name))) return reference(run);
+    }
+    kernel(run);
+  };
+}
+
+void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
+  RegisterKernel(op_type, kMkldnn, {DataType::kFloat32}, "onednn",
+                 [prepare = std::move(prepare)](PrepareContext& ctx) {
+                   try {
+                     return FitsOneDnn(ctx) ? prepare(ctx) : Kernel{};
+                   } catch (const dnnl::error& error) {
+                     OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
+                     return Kernel{};
+                   }
+                 });
+}
+
+}  // namespace oarlock::mkldnn

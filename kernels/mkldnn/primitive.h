@@ -1,0 +1,87 @@
+#pragma once
+
+#include <dnnl.hpp>
+#include <memory>
+
+#include "framework/kernel.h"
+
+// What every oneDNN kernel needs.
+namespace oarlock::mkldnn {
+
+using Desc = dnnl::memory::desc;
+
+const dnnl::engine& Engine();
+// Has the primitive take its scratch memory from the Plan, so that threads can share it.
+const dnnl::primitive_attr& UserScratch();
+
+Desc Dense(const Shape& shape, const Layout& layout = {});
+// Leaves the format to the primitive.
+Desc AnyFormat(const Shape& shape);
+
+// Gives those of the slots that the op has this layout.
+void UseLayout(PrepareContext& ctx, const Layout& layout,
+               std::initializer_list<std::string_view> slots);
+// Channels last if X has them so; else plain.
+Layout ImageLayout(const PrepareContext& ctx);
+
+// Whether oneDNN has nothing but its reference loop, and the Executor may take another kernel.
+bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description);
+
+// A part of a step's scratch memory.
+class ScratchBuffer {
+ public:
+  ScratchBuffer(PrepareContext& ctx, size_t bytes);
+  float* In(const KernelContext& run) const {
+    return reinterpret_cast<float*>(run.Scratch<std::byte>() + offset_);
+  }
+
+ private:
+  size_t offset_;
+};
+
+// An output that the primitive writes even if the Plan has no use for it.
+class Result {
+ public:
+  Result(PrepareContext& ctx, std::string_view slot, const Shape& shape);
+  float* In(const KernelContext& run) const {
+    return run.HasOutput(slot_) ? run.Out<float>(slot_) : spare_.In(run);
+  }
+
+ private:
+  std::string slot_;
+  ScratchBuffer spare_;
+};
+
+class Primitive {
+ public:
+  // The first of a kernel's primitives names it in reports.
+  Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& description);
+
+  // Takes the data of each DNNL_ARG_*, and passes over null.
+  void Run(const KernelContext& run,
+           std::initializer_list<std::pair<int, const void*>> arguments) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+  ScratchBuffer scratch_;
+};
+
+// Copies from one format to another.
+class Reorder {
+ public:
+  Reorder(PrepareContext& ctx, const Desc& from, const Desc& to);
+  void Run(const KernelContext& run, const void* from, void* to) const;
+
+ private:
+  Primitive primitive_;
+};
+
+// oneDNN drops or invents NaN in some functions. The result runs `kernel` only on moderate numbers,
+// and `reference` on any others. Both must have been prepared for the same layouts.
+Kernel WithReferenceForExtremes(Kernel kernel, Kernel reference);
+
+// Registers a float32 kernel. It declines empty tensors, and whatever oneDNN turns down.
+void RegisterOneDnn(std::string_view op_type, Prepare prepare);
+
+}  // namespace oarlock::mkldnn
