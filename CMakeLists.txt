@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(oarlock LANGUAGES CXX)
 
 option(OARLOCK_DEVELOP "Build the C++ tests, and put the extension into the source tree" OFF)
+option(OARLOCK_CCACHE "Compile through ccache where it is installed" ON)
 set(OARLOCK_DEPS "$ENV{OARLOCK_DEPS}" CACHE PATH "A prefix made by cmake/dependencies.py")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,7 +18,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
 find_program(CCACHE ccache)
-if(CCACHE)
+if(CCACHE AND OARLOCK_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
@@ -29,9 +30,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
-# Neither flag changes a result; they let loops with square roots and selects be vectorized.
+# The -fno flags change no result; they let loops with square roots and selects be vectorized.
+# Integers wrap, as NumPy's do.
 set_source_files_properties(${kernel_sources} PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>;-ftree-vectorize;-fno-math-errno;-fno-trapping-math;-fwrapv")
 set_source_files_properties(platform/parallel.cc PROPERTIES COMPILE_OPTIONS -fopenmp)
 
 oarlock_compile_proto(framework/program.proto proto_source)
@@ -49,6 +51,8 @@ if(OARLOCK_DEVELOP)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS unittests/*.cc)
   add_executable(oarlock_tests EXCLUDE_FROM_ALL ${test_sources})
+  # The tests compile in half the time without optimization.
+  target_compile_options(oarlock_tests PRIVATE -O0)
   target_link_libraries(oarlock_tests PRIVATE oarlock oarlock_deps gtest)
 endif()
 
