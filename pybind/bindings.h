@@ -1,0 +1,59 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+#include <optional>
+
+#include "framework/program.h"
+#include "framework/variable.h"
+
+namespace oarlock::bindings {
+
+namespace py = pybind11;
+
+// Python holds handles, never bare references: each keeps alive what it points into.
+
+// The tensor of a variable, or one element of its array, as it is at each access.
+struct TensorHandle {
+  explicit TensorHandle(Tensor tensor = {})
+      : variable(std::make_shared<Variable>(std::move(tensor))) {}
+  explicit TensorHandle(std::shared_ptr<Variable> owner, std::optional<size_t> index = {})
+      : variable(std::move(owner)), element(index) {}
+
+  Tensor Get() const;
+  void Put(Tensor tensor) const;
+
+  std::shared_ptr<Variable> variable;
+  std::optional<size_t> element;
+};
+
+struct OpHandle {
+  void Touch() const {
+    if (program) program->Touch();
+  }
+
+  std::shared_ptr<Program> program;  // Null for an op that is in no block.
+  std::shared_ptr<OpDesc> desc;
+};
+
+// A name from one of the package's Python modules.
+inline py::object FromPackage(const char* module, const char* name) {
+  return py::module_::import(module).attr(name);
+}
+
+Place PlaceFrom(py::handle place);
+
+// Copies anything that NumPy can make an array of.
+Tensor TensorFromArray(py::handle value);
+// A writable NumPy array on the tensor's own memory.
+py::object ArrayView(const Tensor& tensor);
+DataType DataTypeFromNumpy(py::handle dtype);
+
+py::object AttributeToPython(const Attribute& attribute);
+
+void BindTensor(py::module_& module);
+void BindProgram(py::module_& module);
+
+}  // namespace oarlock::bindings

@@ -1,0 +1,258 @@
+// The module oarlock._core: errors, settings, scopes and the two ways to run ops.
+#include "framework/executor.h"
+#include "framework/registry.h"
+#include "platform/cpu_features.h"
+#include "platform/flags.h"
+#include "platform/logging.h"
+#include "platform/parallel.h"
+#include "platform/random.h"
+#include "pybind/bindings.h"
+
+namespace oarlock::bindings {
+namespace {
+
+using namespace pybind11::literals;
+
+void TranslateError(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    std::rethrow_exception(std::move(thrown));
+  } catch (const Error& error) {
+    // A message may quote the bytes of a damaged file.
+    const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+    const py::object type =
+        FromPackage("oarlock.errors", "_BY_KIND")[py::int_(static_cast<int>(error.kind()))];
+    py::set_error(type, message);
+  }
+}
+
+void WarnInPython(const std::string& message) {
+  const py::gil_scoped_acquire gil;
+  FromPackage("oarlock._origin",
+              "warn")(py::bytes(message).attr("decode")("utf-8", "backslashreplace"));
+}
+
+constexpr auto kWithoutGil = [](FunctionRef<void()> work) {
+  const py::gil_scoped_release released;
+  work();
+};
+
+struct RowsHandle {
+  SelectedRows* operator->() const { return &variable->mutable_selected_rows(); }
+  std::shared_ptr<Variable> variable;
+};
+
+struct ArrayHandle {
+  TensorHandle At(int64_t index) const {
+    const int64_t size = std::ssize(variable->array());
+    OARLOCK_CHECK_AS(kIndex, -size <= index && index < size, "there is no element ", index,
+                     " in an array of ", size);
+    return TensorHandle(variable, index < 0 ? index + size : index);
+  }
+  std::shared_ptr<Variable> variable;
+};
+
+template <class T>
+void SetNumber(Variable& variable, T value) {
+  Tensor tensor(kDataTypeOf<T>, {1});
+  *tensor.mutable_data<T>() = value;
+  variable.mutable_tensor() = std::move(tensor);
+}
+
+template <class T>
+T GetNumber(const Variable& variable) {
+  const T* data = variable.tensor().data<T>();
+  OARLOCK_CHECK(variable.tensor().numel() == 1, "expected one number, but the variable holds ",
+                MetaOf(variable));
+  return *data;
+}
+
+void BindVariables(py::module_& module) {
+  py::class_<RowsHandle>(module, "SelectedRows", "Some rows of a matrix whose others are zero.")
+      .def(py::init([](const Ints& rows, int64_t height) {
+             return RowsHandle{std::make_shared<Variable>(SelectedRows{rows, height, {}})};
+           }),
+           "rows"_a = Ints{}, "height"_a = 0)
+      .def("rows", [](const RowsHandle& self) { return self->rows; })
+      .def("set_rows", [](const RowsHandle& self, const Ints& rows) { self->rows = rows; })
+      .def("height", [](const RowsHandle& self) { return self->height; })
+      .def("set_height", [](const RowsHandle& self, int64_t height) { self->height = height; })
+      .def("get_tensor", [](const RowsHandle& self) { return TensorHandle(self.variable); })
+      .def(
+          "sync_index", [](const RowsHandle&) {},
+          "Has nothing to do: ops read the rows as they are.");
+
+  py::class_<ArrayHandle>(module, "LoDTensorArray", "A list of tensors.")
+      .def(py::init([] { return ArrayHandle{std::make_shared<Variable>(TensorArray{})}; }))
+      .def("__len__", [](const ArrayHandle& self) { return self.variable->array().size(); })
+      .def("__getitem__", &ArrayHandle::At)
+      .def("__setitem__",
+           [](const ArrayHandle& self, int64_t index, const TensorHandle& tensor) {
+             self.At(index).Put(tensor.Get().Clone());
+           })
+      .def("append", [](const ArrayHandle& self, const TensorHandle& tensor) {
+        TensorArray array = self.variable->array();
+        array.push_back(tensor.Get().Clone());
+        *self.variable = std::move(array);
+      });
+
+  using Self = const std::shared_ptr<Variable>&;
+  py::class_<Variable, std::shared_ptr<Variable>>(module, "Variable",
+                                                  "The first getter called fixes its kind.")
+      .def("is_initialized", &Variable::initialized)
+      .def("_kind", [](const Variable& self) { return static_cast<int>(self.kind()); })
+      .def("get_tensor",
+           [](Self self) {
+             self->mutable_tensor();
+             return TensorHandle(self);
+           })
+      .def("get_selected_rows",
+           [](Self self) {
+             self->mutable_selected_rows();
+             return RowsHandle{self};
+           })
+      .def("get_lod_tensor_array",
+           [](Self self) {
+             if (self->kind() == VarKind::kNone) *self = TensorArray{};
+             self->array();
+             return ArrayHandle{self};
+           })
+      .def("set_int", SetNumber<int64_t>)
+      .def("get_int", GetNumber<int64_t>)
+      .def("set_float", SetNumber<float>)
+      .def("get_float", GetNumber<float>);
+
+  py::class_<Scope, std::shared_ptr<Scope>>(module, "Scope",
+                                            "Variables by name. A child also sees its parent's.")
+      .def(py::init<>())
+      .def("var", &Scope::Var, "name"_a)
+      .def("find_var", &Scope::FindVar, "name"_a)
+      .def(
+          "erase",
+          [](Scope& self, const Strings& names) {
+            for (const std::string& name : names) self.Erase(name);
+          },
+          "names"_a)
+      .def("local_var_names", &Scope::LocalNames)
+      .def("new_scope", &Scope::NewScope)
+      .def("drop_kids", &Scope::DropKids);
+}
+
+Variable FeedValue(const std::string& name, py::handle value) {
+  try {
+    if (py::isinstance<TensorHandle>(value)) return value.cast<const TensorHandle&>().Get();
+    if (py::isinstance<RowsHandle>(value)) return *value.cast<const RowsHandle&>().variable;
+    if (py::isinstance<ArrayHandle>(value)) return *value.cast<const ArrayHandle&>().variable;
+    return TensorFromArray(value);
+  } catch (const Error& error) {
+    Fail(error.kind(), {"the feed '", name, "': ", error.what()});
+  }
+}
+
+// A fetched value shares memory with nothing, so an array can be made on it as it is.
+py::tuple RunProgram(Executor& executor, const Program& program, Scope& scope, const py::dict& feed,
+                     const Strings& fetches, bool as_arrays) {
+  NamedValues feeds;
+  for (const auto& [key, value] : feed) {
+    const std::string name = py::str(key);
+    feeds.emplace(name, FeedValue(name, value));
+  }
+  Executor::Result result = executor.Run(program, scope, feeds, fetches, kWithoutGil);
+  py::list fetched;
+  for (Variable& value : result.fetched) {
+    const bool is_plain =
+        as_arrays && value.kind() == VarKind::kTensor && value.tensor().lod().empty();
+    fetched.append(is_plain ? ArrayView(value.tensor())
+                            : py::cast(std::make_shared<Variable>(std::move(value))));
+  }
+  return py::make_tuple(fetched, std::move(result.report));
+}
+
+// How many variables each output slot would take, were the op to run on this scope.
+std::map<std::string, size_t> CountOutputs(const OpHandle& op, Scope& scope) {
+  struct Metas final : ValueTable {
+    const TensorMeta& Meta(ValueId id) const override { return all[id]; }
+    std::vector<TensorMeta> all;
+  } metas;
+  std::map<std::string, size_t> counts;
+  try {
+    OpCall call = ResolveOp(*op.desc);
+    for (size_t slot = 0; slot < call.inputs.size(); ++slot) {
+      for (const std::string& name : op.desc->Input(call.def->inputs[slot].name)) {
+        call.inputs[slot].push_back(static_cast<ValueId>(metas.all.size()));
+        metas.all.push_back(MetaOf(*scope.Var(name)));
+      }
+    }
+    const Slots<TensorMeta> outputs = InferOutputs(call, metas);
+    for (size_t slot = 0; slot < outputs.size(); ++slot)
+      counts[call.def->outputs[slot].name] = outputs[slot].size();
+  } catch (Error& error) {
+    error.Blame(op.desc->type, op.desc->origin);
+    throw;
+  }
+  return counts;
+}
+
+void BindRunning(py::module_& module) {
+  py::class_<RunReport>(module, "RunReport")
+      .def_property_readonly("segments", &RunReport::segments)
+      .def_property_readonly("newly_bound", &RunReport::newly_bound)
+      .def_property_readonly("arena_bytes", &RunReport::arena_bytes)
+      .def("kernels", [](const RunReport& self) {
+        py::list records;
+        for (const KernelUse& use : self.Kernels()) {
+          records.append(py::make_tuple(use.op_type, use.place, ToString(use.dtype), use.name));
+        }
+        return records;
+      });
+
+  py::class_<Operator>(module, "Operator")
+      .def(py::init([](const OpHandle& op) { return std::make_unique<Operator>(*op.desc); }))
+      .def("run", [](Operator& self, Scope& scope, py::handle place) {
+        return self.Run(scope, PlaceFrom(place), kWithoutGil);
+      });
+
+  py::class_<Executor>(module, "Executor")
+      .def(py::init([](py::handle place) { return std::make_unique<Executor>(PlaceFrom(place)); }))
+      .def("run", RunProgram);
+
+  module.def("count_outputs", CountOutputs);
+}
+
+void BindSettings(py::module_& module) {
+  module.def("get_flag", [](const std::string& name) {
+    const FlagInfo flag = GetFlag(name);
+    return std::pair(flag.type, flag.value);
+  });
+  module.def("set_flag", SetFlag);
+  module.def("load_flags_from_environment", LoadFlagsFromEnvironment);
+  module.def("seed", SetGlobalSeed);
+  module.def("is_available", [](py::handle place) { return IsAvailable(PlaceFrom(place)); });
+  module.def("num_threads", NumThreads);
+  module.def("vector_targets", VectorTargets);
+  module.def("select_vector_target", SelectVectorTarget, "name"_a);
+}
+
+}  // namespace
+
+Place PlaceFrom(py::handle place) {
+  // Not a guarded static: an import may hand the GIL to a thread that would then wait for the
+  // guard.
+  static py::handle place_class;
+  if (!place_class) place_class = FromPackage("oarlock._places", "Place").release();
+  OARLOCK_CHECK_AS(kType, py::isinstance(place, place_class),
+                   "expected a place such as CPUPlace(), but got ", std::string(py::repr(place)));
+  return {place.attr("name").cast<std::string>(), place.attr("device").cast<int>()};
+}
+
+}  // namespace oarlock::bindings
+
+PYBIND11_MODULE(_core, module) {
+  using namespace oarlock::bindings;
+  py::register_local_exception_translator(TranslateError);
+  oarlock::SetWarningHandler(WarnInPython);
+  BindTensor(module);
+  BindProgram(module);
+  BindVariables(module);
+  BindRunning(module);
+  BindSettings(module);
+}

@@ -1,0 +1,335 @@
+// LoDTensor, and how its elements cross to and from NumPy and DLPack.
+#include <dlpack/dlpack.h>
+#include <pybind11/numpy.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "framework/serialization.h"
+#include "framework/storage.h"
+#include "pybind/bindings.h"
+
+namespace oarlock::bindings {
+namespace {
+
+using namespace pybind11::literals;
+
+// The caches here are guarded by the GIL, and leak so that they outlive the interpreter.
+py::dtype NumpyType(DataType dtype) {
+  static std::map<DataType, py::handle> known;
+  if (!known.contains(dtype)) {
+    if (dtype == DataType::kBFloat16) py::module_::import("ml_dtypes");
+    known.emplace(dtype, py::dtype(ToString(dtype)).release());
+  }
+  return py::reinterpret_borrow<py::dtype>(known.at(dtype));
+}
+
+Tensor Initialized(const TensorHandle& handle) {
+  Tensor tensor = handle.Get();
+  OARLOCK_CHECK_AS(kState, tensor.initialized(), "the tensor is not initialized");
+  return tensor;
+}
+
+// Memory that DLPack shares is written in place where it can be.
+void Assign(const TensorHandle& handle, Tensor value) {
+  Tensor target = handle.Get();
+  target.Assign(std::move(value));
+  handle.Put(std::move(target));
+}
+
+void Set(const TensorHandle& handle, py::handle array, py::handle place) {
+  if (!place.is_none()) AllocatorFor(PlaceFrom(place));
+  Tensor value = TensorFromArray(array);
+  value.ShareLoD(handle.Get(), SIZE_MAX);
+  Assign(handle, std::move(value));
+}
+
+void SetLoD(const TensorHandle& handle, LoD lod) {
+  Tensor tensor = handle.Get();
+  tensor.set_lod(std::move(lod));
+  handle.Put(std::move(tensor));
+}
+
+void SetDims(const TensorHandle& handle, const Shape& shape) {
+  const Tensor old = handle.Get();
+  const size_t bytes = ByteSize(old.dtype(), shape);
+  OARLOCK_CHECK(!old.initialized() || bytes == old.bytes(), "a tensor of shape ", old.shape(),
+                " cannot take the shape ", shape);
+  Tensor tensor(old.dtype(), shape, old.storage(), old.offset());
+  tensor.ShareLoD(old, SIZE_MAX);
+  handle.Put(std::move(tensor));
+}
+
+template <class T>
+T& Element(const TensorHandle& handle, int64_t index) {
+  Tensor tensor = Initialized(handle);
+  OARLOCK_CHECK_AS(kIndex, 0 <= index && index < tensor.numel(), "there is no element ", index,
+                   " in a tensor of shape ", tensor.shape());
+  return tensor.mutable_data<T>()[index];
+}
+
+[[noreturn]] void RefuseExchange(std::initializer_list<Piece> message) {
+  throw py::buffer_error(Join(message));
+}
+
+DLDataType DLPackType(DataType dtype) {
+  DLDataTypeCode code = ToString(dtype).starts_with("u") ? kDLUInt : kDLInt;
+  if (kFloats.Has(dtype)) code = dtype == DataType::kBFloat16 ? kDLBfloat : kDLFloat;
+  if (kComplexes.Has(dtype)) code = kDLComplex;
+  if (dtype == DataType::kBool) code = kDLBool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * SizeOf(dtype)), 1};
+}
+
+DataType TypeFromDLPack(DLDataType given) {
+  for (const DataType dtype : kAnyType.List()) {
+    const DLDataType own = DLPackType(dtype);
+    if (own.code == given.code && own.bits == given.bits && given.lanes == 1) return dtype;
+  }
+  RefuseExchange({"from_dlpack expected a dtype among ", kAnyType, ", but got code ", given.code,
+                  " of ", given.bits, " bits in ", given.lanes, " lanes"});
+}
+
+template <class Managed>
+constexpr bool kVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+template <class Managed>
+constexpr const char* kCapsuleName = kVersioned<Managed> ? "dltensor_versioned" : "dltensor";
+
+template <class Managed>
+py::object MakeCapsule(const Tensor& tensor, [[maybe_unused]] bool copied) {
+  struct Exported {
+    Managed managed;
+    Shape shape;
+    Ints strides;
+    std::shared_ptr<void> memory;
+  };
+  auto* exported =
+      new Exported{{}, tensor.shape(), Strides(tensor.shape()), Storage::Export(tensor.storage())};
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {.data = tensor.storage()->data() + tensor.offset(),
+                       .device = {kDLCPU, 0},
+                       .ndim = static_cast<int32_t>(tensor.rank()),
+                       .dtype = DLPackType(tensor.dtype()),
+                       .shape = exported->shape.data(),
+                       .strides = exported->strides.data()};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->manager_ctx); };
+  if constexpr (kVersioned<Managed>) {
+    managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+    managed.flags = copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0;
+  }
+  // A consumer renames the capsule, and then calls the deleter itself.
+  return py::capsule(&managed, kCapsuleName<Managed>, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return;
+    const py::error_scope pending_error;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+    unused->deleter(unused);
+  });
+}
+
+using IntPair = std::pair<int64_t, int64_t>;
+
+py::object ToDLPack(const TensorHandle& handle, py::handle stream,
+                    std::optional<IntPair> max_version, std::optional<IntPair> device,
+                    std::optional<bool> copy) {
+  if (!stream.is_none())
+    RefuseExchange({"a host tensor takes no stream, but got ", std::string(py::repr(stream))});
+  if (device && *device != IntPair{kDLCPU, 0}) {
+    RefuseExchange({"a host tensor can go to device (1, 0) only, but got (", device->first, ", ",
+                    device->second, ")"});
+  }
+  const bool copies = copy.value_or(false);
+  const Tensor tensor = copies ? Initialized(handle).Clone() : Initialized(handle);
+  return max_version && max_version->first >= 1
+             ? MakeCapsule<DLManagedTensorVersioned>(tensor, copies)
+             : MakeCapsule<DLManagedTensor>(tensor, copies);
+}
+
+template <class Managed>
+Tensor TakeCapsule(const py::capsule& capsule, std::optional<bool> copy) {
+  auto* managed = capsule.get_pointer<Managed>();
+  bool writable = true;
+  if constexpr (kVersioned<Managed>) {
+    if (managed->version.major != DLPACK_MAJOR_VERSION) {
+      RefuseExchange({"from_dlpack expected DLPack 1, but got version ", managed->version.major});
+    }
+    writable = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0;
+  }
+  const DLTensor& source = managed->dl_tensor;
+  if (source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
+    RefuseExchange({"from_dlpack expected host memory, but got device type ",
+                    static_cast<int>(source.device.device_type)});
+  }
+  const DataType dtype = TypeFromDLPack(source.dtype);
+  const Shape shape(source.shape, source.shape + std::max(source.ndim, 0));
+  const size_t bytes = ByteSize(dtype, shape);
+  if (bytes == 0) return {dtype, shape};
+
+  std::byte* data = static_cast<std::byte*>(source.data) + source.byte_offset;
+  Ints strides = Strides(shape);
+  bool shareable = writable && reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (source.strides != nullptr && shape[axis] != 1 && source.strides[axis] != strides[axis]) {
+      strides[axis] = source.strides[axis];
+      shareable = false;
+    }
+    strides[axis] *= static_cast<int64_t>(SizeOf(dtype));
+  }
+  if (!shareable && copy == false) {
+    RefuseExchange({"from_dlpack can share only writable, aligned, row-major memory, but got ",
+                    writable ? "byte strides " + ToString(strides) : "read-only memory",
+                    " and copy=False"});
+  }
+  // After a copy the capsule is still unused, and frees the source itself.
+  if (!shareable || copy == true)
+    return TensorFromArray(py::array(NumpyType(dtype), shape, strides, data, capsule));
+
+  PyCapsule_SetName(capsule.ptr(),
+                    kVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor");
+  // DLPack has the deleter take the GIL if it needs it, so any thread may call this.
+  const auto release = [managed] {
+    if (managed->deleter != nullptr) managed->deleter(managed);
+  };
+  return {dtype, shape, std::make_shared<Storage>(data, bytes, release), 0};
+}
+
+TensorHandle FromCapsule(py::handle object, std::optional<bool> copy) {
+  const bool versioned =
+      PyCapsule_IsValid(object.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0;
+  OARLOCK_CHECK_AS(
+      kType, versioned || PyCapsule_IsValid(object.ptr(), kCapsuleName<DLManagedTensor>) != 0,
+      "from_dlpack expected an object with __dlpack__ or an unused DLPack capsule, but got ",
+      std::string(py::repr(object)));
+  const auto capsule = py::reinterpret_borrow<py::capsule>(object);
+  return TensorHandle(versioned ? TakeCapsule<DLManagedTensorVersioned>(capsule, copy)
+                                : TakeCapsule<DLManagedTensor>(capsule, copy));
+}
+
+py::object ToArray(const TensorHandle& handle, py::handle dtype, std::optional<bool> copy) {
+  const Tensor tensor = Initialized(handle);
+  py::object array = ArrayView(copy == false ? tensor : tensor.Clone());
+  if (dtype.is_none()) return array;
+  py::object converted = array.attr("astype")(dtype, "copy"_a = false);
+  OARLOCK_CHECK(copy != false || converted.is(array), "a tensor of ", tensor.dtype(),
+                " cannot become ", std::string(py::str(dtype)), " without a copy");
+  return converted;
+}
+
+std::string Describe(const TensorHandle& handle) {
+  const Tensor tensor = handle.Get();
+  if (!tensor.initialized()) return "LoDTensor(not initialized)";
+  std::string text = Join({"LoDTensor(", tensor.dtype(), tensor.shape()});
+  for (const Ints& offsets : tensor.lod()) text += Join({", offsets ", offsets});
+  return Join({text, ")\n", std::string(py::str(ArrayView(tensor)))});
+}
+
+}  // namespace
+
+Tensor TensorHandle::Get() const {
+  if (!element) return variable->mutable_tensor();
+  const TensorArray& array = variable->array();
+  OARLOCK_CHECK_AS(kIndex, *element < array.size(), "there is no element ", *element,
+                   " in an array of ", array.size());
+  return array[*element];
+}
+
+void TensorHandle::Put(Tensor tensor) const {
+  if (!element) {
+    variable->mutable_tensor() = std::move(tensor);
+    return;
+  }
+  TensorArray array = variable->array();
+  array.at(*element) = std::move(tensor);
+  *variable = std::move(array);
+}
+
+DataType DataTypeFromNumpy(py::handle dtype) {
+  static std::map<int, DataType> known;
+  const int number = py::reinterpret_borrow<py::dtype>(dtype).num();
+  if (!known.contains(number))
+    known.emplace(number, DataTypeFromName(std::string(py::str(dtype.attr("name")))));
+  return known.at(number);
+}
+
+Tensor TensorFromArray(py::handle value) {
+  const py::array array(py::reinterpret_borrow<py::object>(value));
+  Tensor tensor(DataTypeFromNumpy(array.dtype()),
+                Shape(array.shape(), array.shape() + array.ndim()));
+  if (tensor.bytes() == 0) return tensor;
+  if ((array.flags() & py::array::c_style) != 0 && array.dtype().byteorder() != '>') {
+    std::memcpy(tensor.mutable_raw(), array.data(), tensor.bytes());
+  } else {
+    ArrayView(tensor)[py::ellipsis()] = array;
+  }
+  return tensor;
+}
+
+py::object ArrayView(const Tensor& tensor) {
+  using Export = std::shared_ptr<void>;
+  const std::byte* data = tensor.raw();
+  const py::capsule owner(new Export(Storage::Export(tensor.storage())),
+                          [](void* held) { delete static_cast<Export*>(held); });
+  return py::array(NumpyType(tensor.dtype()), tensor.shape(), {}, data, owner);
+}
+
+void BindTensor(py::module_& module) {
+  using Self = const TensorHandle&;
+  const py::none none;
+  py::class_<TensorHandle>(module, "LoDTensor",
+                           "An array, and the offsets of the sequences along its first axis.")
+      .def(py::init<>())
+      .def("set", Set, "array"_a, "place"_a = none,
+           "Copies the array in, with its dtype and shape. The LoD stays.")
+      .def("shape", [](Self self) { return self.Get().shape(); })
+      .def("lod", [](Self self) { return self.Get().lod(); })
+      .def("set_lod", SetLoD, "lod"_a)
+      .def("recursive_sequence_lengths", [](Self self) { return LengthsFromLoD(self.Get().lod()); })
+      .def(
+          "set_recursive_sequence_lengths",
+          [](Self self, const std::vector<Ints>& lengths) {
+            SetLoD(self, LoDFromLengths(lengths));
+          },
+          "recursive_sequence_lengths"_a)
+      .def("has_valid_recursive_sequence_lengths",
+           [](Self self) {
+             const Tensor tensor = self.Get();
+             return tensor.lod().empty() ||
+                    (tensor.rank() > 0 && tensor.lod().back().back() == tensor.shape()[0]);
+           })
+      .def("_is_initialized", [](Self self) { return self.Get().initialized(); })
+      .def("_dtype",
+           [](Self self) {
+             return FromPackage("oarlock._dtypes", "VarType")(static_cast<int>(self.Get().dtype()));
+           })
+      .def("_set_dims", SetDims)
+      .def("_copy",
+           [](Self self, py::handle place) {
+             AllocatorFor(PlaceFrom(place));
+             return TensorHandle(self.Get().Clone());
+           })
+      .def("_assign", [](Self self, Self source) { Assign(self, Initialized(source)); })
+      .def("_share_data_with", [](Self self, Self source) { self.Put(Initialized(source)); })
+      .def("_get_float_element", [](Self self, int64_t i) { return Element<float>(self, i); })
+      .def("_get_double_element", [](Self self, int64_t i) { return Element<double>(self, i); })
+      .def("_set_float_element",
+           [](Self self, int64_t i, float value) { Element<float>(self, i) = value; })
+      .def("_set_double_element",
+           [](Self self, int64_t i, double value) { Element<double>(self, i) = value; })
+      .def("__array__", ToArray, "dtype"_a = none, "copy"_a = none)
+      .def("__dlpack__", ToDLPack, py::kw_only(), "stream"_a = none, "max_version"_a = none,
+           "dl_device"_a = none, "copy"_a = none)
+      .def("__dlpack_device__", [](Self) { return IntPair{kDLCPU, 0}; })
+      .def("__repr__", Describe);
+
+  module.def("from_capsule", FromCapsule);
+  module.def("serialize_tensor",
+             [](Self tensor) { return py::bytes(SerializeTensor(Initialized(tensor))); });
+  module.def("parse_tensor", [](const py::bytes& stream, size_t offset) {
+    const std::string_view all = stream;
+    std::string_view rest = all.substr(std::min(offset, all.size()));
+    TensorHandle tensor(ParseTensor(rest));
+    return std::pair(std::move(tensor), all.size() - rest.size());
+  });
+}
+
+}  // namespace oarlock::bindings

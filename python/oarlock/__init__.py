@@ -1,0 +1,47 @@
+"""A C++ operator framework in the style of PaddlePaddle's fluid."""
+
+import importlib
+from types import ModuleType
+
+from oarlock import _core, errors, ops, registry
+from oarlock._dlpack import from_dlpack
+from oarlock._places import (
+    CPUPlace,
+    CUDAPlace,
+    CustomPlace,
+    MKLDNNPlace,
+    MLUPlace,
+    NPUPlace,
+    XPUPlace,
+)
+from oarlock._settings import get_flags, seed, set_flags
+from oarlock.errors import Error
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CPUPlace",
+    "CUDAPlace",
+    "CustomPlace",
+    "Error",
+    "MKLDNNPlace",
+    "MLUPlace",
+    "NPUPlace",
+    "XPUPlace",
+    "errors",
+    "from_dlpack",
+    "get_flags",
+    "ops",
+    "registry",
+    "seed",
+    "set_flags",
+]
+
+_core.load_flags_from_environment()
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The larger parts load on first use, to keep `import oarlock` quick.
+    if name in ("fluid", "testing"):
+        return importlib.import_module(f"oarlock.{name}")
+    raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

@@ -1,0 +1,150 @@
+"""Runs Programs."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock import _core, _dtypes, registry
+from oarlock._dtypes import VarType
+from oarlock._places import CPUPlace, Place
+from oarlock.errors import InvalidTypeError, InvalidValueError, StateError, UnimplementedError
+from oarlock.fluid import core
+from oarlock.fluid._variable import Variable, name_of
+from oarlock.fluid.framework import Program, default_main_program
+
+__all__ = ["Executor", "global_scope", "scope_guard"]
+
+_scope = core.Scope()
+
+
+def global_scope() -> core.Scope:
+    return _scope
+
+
+@contextlib.contextmanager
+def scope_guard(scope: core.Scope) -> Iterator[None]:
+    """Makes `scope` the global one for the block."""
+    global _scope
+    if not isinstance(scope, core.Scope):
+        raise InvalidTypeError(f"expected a Scope, but got {scope!r}")
+    before, _scope = _scope, scope
+    try:
+        yield
+    finally:
+        _scope = before
+
+
+def _feed_value(program: Program, name: str, value: Any) -> Any:
+    """Python's numbers and lists have no dtype, so they take the variable's."""
+    if isinstance(value, core.LoDTensor) and not value.has_valid_recursive_sequence_lengths():
+        raise InvalidValueError(
+            f"the feed '{name}' has shape {value.shape()}, which does not fit its sequence "
+            f"lengths {value.recursive_sequence_lengths()}"
+        )
+    desc = program.global_block().desc.find_var(name)
+    if desc is None or not isinstance(value, int | float | complex | list | tuple | np.generic):
+        return value
+    dtype = _dtypes.to_numpy(desc.dtype())
+    try:
+        given = np.array(value, ndmin=min(len(desc.shape()), 1))
+        if given.dtype.kind not in "biufc":
+            raise TypeError(f"these are not numbers, but {given.dtype}")
+        converted = np.array(given.tolist(), dtype).reshape(given.shape)
+        if dtype.kind in "biu" and not np.array_equal(converted, given):
+            raise ValueError("its values would change")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InvalidValueError(f"the feed '{name}' cannot become {dtype}: {error}") from None
+    return converted
+
+
+def _as_array(name: str, tensor: core.LoDTensor) -> Any:
+    if tensor.lod():
+        raise StateError(f"'{name}' has a LoD, which an array would lose: use return_numpy=False")
+    return tensor.__array__(copy=False) if tensor._is_initialized() else None
+
+
+def _fetched_value(name: str, variable: core.Variable, return_numpy: bool) -> Any:
+    if variable._kind() == VarType.LOD_TENSOR_ARRAY:
+        array = variable.get_lod_tensor_array()
+        return [_as_array(name, tensor) for tensor in array] if return_numpy else array
+    if variable._kind() == VarType.SELECTED_ROWS:
+        sparse = variable.get_selected_rows()
+        if not return_numpy:
+            return sparse
+        rows = np.asarray(sparse.get_tensor())
+        dense = np.zeros((sparse.height(), *rows.shape[1:]), rows.dtype)
+        np.add.at(dense, np.array(sparse.rows(), np.int64), rows)
+        return dense
+    if variable._kind() != VarType.LOD_TENSOR:
+        raise InvalidTypeError(f"cannot fetch '{name}', which is {VarType(variable._kind()).name}")
+    return _as_array(name, variable.get_tensor()) if return_numpy else variable.get_tensor()
+
+
+class Executor:
+    """Compiles a Program once, and binds it once for each set of shapes. Threads may share it."""
+
+    def __init__(self, place: Place | None = None) -> None:
+        self.place = CPUPlace() if place is None else place
+        self._executor = _core.Executor(self.place)
+        self._last_report: _core.RunReport | None = None
+
+    def run(
+        self,
+        program: Program | None = None,
+        feed: Mapping[str, Any] | None = None,
+        fetch_list: Sequence[Variable | str] | Variable | str | None = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: core.Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        return_merged: bool = True,
+        use_prune: bool = False,
+    ) -> list[Any]:
+        """Runs the ops that write a persistable variable or lead to a fetch; returns the fetches.
+
+        Plans are always cached, and feeds and fetches pass through no variable, so
+        `use_program_cache`, `feed_var_name` and `fetch_var_name` change nothing.
+        """
+        if use_prune or not return_merged:
+            raise UnimplementedError("Executor.run has no use_prune=True or return_merged=False")
+        if program is None:
+            program = default_main_program()
+        elif not isinstance(program, Program):
+            raise InvalidTypeError(f"Executor.run expected a Program, but got {program!r}")
+        if scope is None:
+            scope = _scope
+        elif not isinstance(scope, core.Scope):
+            raise InvalidTypeError(f"Executor.run expected a Scope, but got {scope!r}")
+
+        feeds = {}
+        if feed is not None:
+            if type(feed) is not dict and not isinstance(feed, Mapping):
+                raise InvalidTypeError(f"feed must be a dict by name, but got {type(feed)}")
+            for key, value in feed.items():
+                name = key if type(key) is str else name_of(key, "feed")
+                feeds[name] = (
+                    value if type(value) is np.ndarray else _feed_value(program, name, value)
+                )
+        if isinstance(fetch_list, (Variable, str)):
+            fetch_list = [fetch_list]
+        names = [name_of(variable, "fetch_list") for variable in fetch_list or ()]
+
+        values, self._last_report = self._executor.run(
+            program.desc, scope, feeds, names, return_numpy
+        )
+        for index, value in enumerate(values):
+            if type(value) is not np.ndarray:
+                values[index] = _fetched_value(names[index], value, return_numpy)
+        return values
+
+    def last_kernels(self) -> list[registry.KernelUse]:
+        """The kernels of the latest run that succeeded, in order. A loop's appear once."""
+        return registry._kernels_used(self._last_report)
+
+    def close(self) -> None:
+        """Frees the cached Plans. A later run compiles anew."""
+        self._executor = _core.Executor(self.place)
+        self._last_report = None

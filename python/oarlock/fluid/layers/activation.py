@@ -1,0 +1,112 @@
+"""Functions of each element, and softmax."""
+
+from typing import Protocol
+
+from oarlock import registry
+from oarlock.fluid._variable import Variable
+from oarlock.fluid.layers._helper import Layer, scalar, simple
+
+
+class _Unary(Protocol):
+    def __call__(self, x: Variable, name: str | None = None) -> Variable: ...
+
+
+def _unary(op_type: str) -> _Unary:
+    def layer(x: Variable, name: str | None = None) -> Variable:
+        return simple(op_type, x, name)
+
+    layer.__name__ = layer.__qualname__ = op_type
+    layer.__doc__ = registry.schema(op_type).doc
+    return layer
+
+
+abs = _unary("abs")
+exp = _unary("exp")
+log = _unary("log")
+log1p = _unary("log1p")
+reciprocal = _unary("reciprocal")
+relu = _unary("relu")
+rsqrt = _unary("rsqrt")
+sigmoid = _unary("sigmoid")
+softplus = _unary("softplus")
+sqrt = _unary("sqrt")
+square = _unary("square")
+tanh = _unary("tanh")
+
+
+def leaky_relu(x: Variable, alpha: float = 0.02, name: str | None = None) -> Variable:
+    """x where x > 0, else alpha * x."""
+    return simple("leaky_relu", x, name, alpha=alpha)
+
+
+def relu6(x: Variable, threshold: float = 6.0, name: str | None = None) -> Variable:
+    """x held to [0, threshold]."""
+    return simple("relu6", x, name, threshold=threshold)
+
+
+def elu(x: Variable, alpha: float = 1.0, name: str | None = None) -> Variable:
+    """x where x > 0, else alpha * (exp(x) - 1)."""
+    return simple("elu", x, name, alpha=alpha)
+
+
+def gelu(x: Variable, approximate: bool = False) -> Variable:
+    """x times the normal distribution at x, or its tanh approximation."""
+    return simple("gelu", x, approximate=approximate)
+
+
+def swish(x: Variable, beta: float = 1.0, name: str | None = None) -> Variable:
+    """x * sigmoid(beta * x)."""
+    return simple("swish", x, name, beta=beta)
+
+
+def stanh(
+    x: Variable, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None
+) -> Variable:
+    """scale_b * tanh(scale_a * x)."""
+    return simple("stanh", x, name, scale_a=scale_a, scale_b=scale_b)
+
+
+def hard_shrink(x: Variable, threshold: float | None = None) -> Variable:
+    """0 where |x| <= threshold (by default 0.5), else x."""
+    return simple("hard_shrink", x, threshold=threshold)
+
+
+def softshrink(x: Variable, alpha: float | None = None) -> Variable:
+    """x moved towards 0 by alpha (by default 0.5), and no further."""
+    return Layer("softshrink").call("softshrink", {"X": x}, {"lambda": alpha})
+
+
+def hard_sigmoid(
+    x: Variable, slope: float = 0.2, offset: float = 0.5, name: str | None = None
+) -> Variable:
+    """slope * x + offset, held to [0, 1]."""
+    return simple("hard_sigmoid", x, name, slope=slope, offset=offset)
+
+
+def hard_swish(
+    x: Variable,
+    threshold: float = 6.0,
+    scale: float = 6.0,
+    offset: float = 3.0,
+    name: str | None = None,
+) -> Variable:
+    """x * (x + offset held to [0, threshold]) / scale."""
+    return simple("hard_swish", x, name, threshold=threshold, scale=scale, offset=offset)
+
+
+def pow(x: Variable, factor: float | Variable = 1.0, name: str | None = None) -> Variable:
+    """x to the power of `factor`."""
+    inputs, attrs = scalar(factor, "factor", "FactorTensor")
+    return Layer("pow", name).call("pow", {"X": x, **inputs}, attrs)
+
+
+def softmax(
+    input: Variable, use_cudnn: bool = False, name: str | None = None, axis: int = -1
+) -> Variable:
+    """exp(input), scaled to sum to 1 along `axis`."""
+    return simple("softmax", input, name, axis=axis, use_cudnn=use_cudnn)
+
+
+def log_softmax(input: Variable, axis: int = -1, name: str | None = None) -> Variable:
+    """The logarithm of softmax, without its underflow."""
+    return simple("log_softmax", input, name, axis=axis)

@@ -1,0 +1,102 @@
+"""Layers that reshape, cut and join."""
+
+from collections.abc import Sequence
+
+from oarlock.fluid._variable import Variable
+from oarlock.fluid.layers._helper import Layer, Sizes, listed, scalar, simple, without_gradient
+
+
+def reshape(
+    x: Variable,
+    shape: Sizes,
+    actual_shape: Variable | None = None,
+    act: str | None = None,
+    inplace: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """x in another shape, where 0 copies a size and -1 takes the rest.
+
+    `actual_shape` overrides a `shape` of plain numbers. The Plan decides on sharing memory,
+    whatever `inplace` says.
+    """
+    layer = Layer("reshape2", name)
+    inputs, attrs = layer.sizes(shape, "shape", "Shape", "ShapeTensor")
+    return layer.activate(
+        layer.call("reshape2", {"X": x, "Shape": actual_shape, **inputs}, attrs), act
+    )
+
+
+def flatten(x: Variable, axis: int = 1, name: str | None = None) -> Variable:
+    """x as the matrix whose rows are its axes before `axis`."""
+    return Layer("flatten", name).call("flatten2", {"X": x}, {"axis": axis})
+
+
+def squeeze(input: Variable, axes: int | Sequence[int], name: str | None = None) -> Variable:
+    """The input without those of `axes` that have size 1; for [], without all such."""
+    return Layer("squeeze", name).call("squeeze2", {"X": input}, {"axes": listed(axes)})
+
+
+def unsqueeze(input: Variable, axes: int | Sizes, name: str | None = None) -> Variable:
+    """The input with axes of size 1 inserted, one after another."""
+    layer = Layer("unsqueeze2", name)
+    given = axes if isinstance(axes, Variable) else listed(axes)
+    inputs, attrs = layer.sizes(given, "axes", "AxesTensor", "AxesTensorList")
+    return layer.call("unsqueeze2", {"X": input, **inputs}, attrs)
+
+
+def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:
+    """Axis i of the result is axis perm[i] of x."""
+    return Layer("transpose", name).call("transpose2", {"X": x}, {"axis": perm})
+
+
+def shape(input: Variable) -> Variable:
+    """The input's shape when it runs, as int32."""
+    return without_gradient(simple("shape", input))
+
+
+def concat(
+    input: Sequence[Variable], axis: int | Variable = 0, name: str | None = None
+) -> Variable:
+    """The variables joined along `axis`."""
+    inputs, attrs = scalar(axis, "axis", "AxisTensor")
+    return Layer("concat", name).call("concat", {"X": input, **inputs}, attrs)
+
+
+def split(
+    input: Variable,
+    num_or_sections: int | Sequence[int | Variable],
+    dim: int | Variable = -1,
+    name: str | None = None,
+) -> list[Variable]:
+    """So many equal parts, or parts of these sizes, of which one may be -1."""
+    layer = Layer("split", name)
+    inputs, attrs = scalar(dim, "axis", "AxisTensor")
+    if isinstance(num_or_sections, Sequence):
+        tensors, sections = layer.sizes(list(num_or_sections), "sections", "", "SectionsTensorList")
+        inputs, attrs, count = {**inputs, **tensors}, {**attrs, **sections}, len(num_or_sections)
+    else:
+        attrs["num"] = count = num_or_sections
+    parts = [layer.temporary() for _ in range(max(count, 1))]
+    layer.block.append_op("split", {"X": input, **inputs}, {"Out": parts}, attrs)
+    return parts
+
+
+def slice(input: Variable, axes: Sequence[int], starts: Sizes, ends: Sizes) -> Variable:
+    """The input from `starts` up to `ends` along `axes`, as in Python."""
+    layer = Layer("slice")
+    start_inputs, start_attrs = layer.sizes(starts, "starts", "StartsTensor", "StartsTensorList")
+    end_inputs, end_attrs = layer.sizes(ends, "ends", "EndsTensor", "EndsTensorList")
+    inputs = {"Input": input, **start_inputs, **end_inputs}
+    return layer.call("slice", inputs, {"axes": axes, **start_attrs, **end_attrs})
+
+
+def expand(x: Variable, expand_times: Sizes, name: str | None = None) -> Variable:
+    """x tiled so many times along each axis."""
+    layer = Layer("expand", name)
+    inputs, attrs = layer.sizes(expand_times, "expand_times", "ExpandTimes", "expand_times_tensor")
+    return layer.call("expand", {"X": x, **inputs}, attrs)
+
+
+def masked_select(input: Variable, mask: Variable, name: str | None = None) -> Variable:
+    """The elements where the mask holds, as a vector."""
+    return Layer("masked_select", name).call("masked_select", {"X": input, "Mask": mask})
