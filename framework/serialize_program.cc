@@ -195,10 +195,13 @@ VarDesc ReadVar(const proto::Var& in) {
 }  // namespace
 
 std::string SerializeProgram(const Program& program) {
+  // Protobuf has no end mark. These fields go first, so that a reader misses whatever was cut off.
+  proto::Program head;
+  head.mutable_version()->set_version(0);
+  head.set_oarlock_format(kFormatVersion);
+  head.set_random_seed(program.random_seed);
+  head.set_block_count(std::ssize(program));
   proto::Program out;
-  out.mutable_version()->set_version(0);
-  out.set_oarlock_format(kFormatVersion);
-  out.set_random_seed(program.random_seed);
   for (int64_t index = 0; index < std::ssize(program); ++index) {
     const Block& block = program.block(index);
     proto::Block& entry = *out.add_blocks();
@@ -209,7 +212,7 @@ std::string SerializeProgram(const Program& program) {
   }
   OARLOCK_CHECK(out.ByteSizeLong() < INT_MAX, "a program may take 2 GiB, but this takes ",
                 out.ByteSizeLong(), " bytes");
-  return out.SerializeAsString();
+  return head.SerializeAsString() + out.SerializeAsString();
 }
 
 std::shared_ptr<Program> ParseProgram(std::string_view bytes) {
@@ -217,7 +220,7 @@ std::shared_ptr<Program> ParseProgram(std::string_view bytes) {
   // The partial parse keeps protobuf from logging what the exception says.
   OARLOCK_CHECK(bytes.size() < INT_MAX &&
                     in.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-                    in.IsInitialized() && in.blocks_size() > 0,
+                    in.IsInitialized() && in.blocks_size() >= std::max<int64_t>(in.block_count(), 1),
                 "expected a serialized program, but these ", bytes.size(),
                 " bytes are not one, or are cut short");
   OARLOCK_CHECK(in.oarlock_format() <= kFormatVersion, "the program has format ",
