@@ -1,0 +1,1 @@
+"""The `oarlock` command. Its flags are public; these modules are not."""

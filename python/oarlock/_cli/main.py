@@ -1,0 +1,27 @@
+"""Parses the command line, and turns failures into one message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import oarlock
+from oarlock._cli import train
+from oarlock._cli.idx import DataError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="oarlock")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    train.add_command(commands.add_parser("train", help=train.__doc__, description=train.__doc__))
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except (DataError, FloatingPointError, OSError, oarlock.Error) as error:
+        print(f"oarlock: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("oarlock: interrupted", file=sys.stderr)
+        return 130
+    return 0
