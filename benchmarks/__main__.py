@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import batch_sizes, build_time, import_time, training_step
+from tools.shell import DevError, cores
+
+BENCHMARKS = {
+    "step": training_step.report,
+    "shapes": batch_sizes.report,
+    "import": import_time.report,
+    "build": build_time.report,
+}
+DEFAULT = ["step", "shapes", "import"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench")
+    parser.add_argument(
+        "names", nargs="*", help=f"of {', '.join(BENCHMARKS)} (default: {' '.join(DEFAULT)})"
+    )
+    parser.add_argument("--threads", type=int, default=cores(), help="or jobs, for a build")
+    parser.add_argument("--rounds", type=int, default=7, help="a figure is the median of these")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"expected some of {list(BENCHMARKS)}, but got {sorted(unknown)}")
+    if min(options.threads, options.rounds) < 1:
+        parser.error("--threads and --rounds must be 1 or more")
+
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{cpu[1] if cpu else 'Unknown CPU'}, {options.threads} threads", flush=True)
+    for name in options.names or DEFAULT:
+        print(flush=True)
+        BENCHMARKS[name](options)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except DevError as error:
+        sys.exit(f"dev: {error}")

@@ -1,0 +1,1 @@
+"""What `./dev` runs. Set-up runs before anything is installed, so it uses the standard library."""

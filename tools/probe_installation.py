@@ -1,0 +1,60 @@
+"""Run by the Python of a clean environment: trains, and checks where each library came from."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+# What any Linux has. The loader takes libgcc_s from wherever the process first met it.
+SYSTEM = ("libc.", "libm.", "libdl.", "librt.", "libpthread.", "libgcc_s.", "libmvec.", "ld-linux")
+
+
+def loaded_libraries() -> set[Path]:
+    rows = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text().splitlines()]
+    return {Path(row[5]) for row in rows if len(row) == 6 and ".so" in Path(row[5]).name}
+
+
+def strays(loaded: set[Path], needed: set[Path], package: Path, checkout: Path) -> list[Path]:
+    """The libraries that another machine would lack."""
+    return sorted(
+        {path for path in loaded if path.is_relative_to(checkout)}
+        | {
+            path
+            for path in needed | {path for path in loaded if "oarlock" in path.name}
+            if not path.is_relative_to(package) and not path.name.startswith(SYSTEM)
+        }
+    )
+
+
+def needed_libraries(extension: Path) -> set[Path]:
+    listing = subprocess.check_output(["ldd", extension], text=True)
+    targets = [line.split(" => ")[1] for line in listing.splitlines() if " => " in line]
+    return {Path(target.rsplit(" (", 1)[0]).resolve() for target in targets}
+
+
+def main(checkout: Path) -> None:
+    import oarlock
+
+    package = Path(oarlock.__file__).resolve().parent
+    if not package.is_relative_to(Path(sys.prefix).resolve()):
+        sys.exit(f"oarlock was imported from {package}, outside {sys.prefix}")
+    (extension,) = package.glob("_core*.so")
+    needed = needed_libraries(extension)
+    if found := strays(loaded_libraries(), needed, package, checkout):
+        sys.exit(f"the package is not self-contained; it uses {', '.join(map(str, found))}")
+
+    with tempfile.TemporaryDirectory() as output:
+        script = Path(sys.prefix) / "bin/oarlock"
+        subprocess.run([script, "train", "--built-in", "--output", output], check=True)
+        summary = json.loads((Path(output) / "summary.json").read_text())
+    if summary["test_accuracy"] < 0.9 or summary["places"]["conv2d"] != ["mkldnn"]:
+        sys.exit(f"expected an accuracy of 0.9 with convolutions on oneDNN, but got {summary}")
+    bundled = sum(path.is_relative_to(package) for path in needed)
+    print(f"{bundled} libraries come from the package, and the rest are the C runtime's.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,60 @@
+"""oarlock beside other native code, in processes of its own."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tools.build import compiler
+from tools.shell import BUILD, ROOT
+
+THROW = """
+import ctypes, sys
+if sys.argv[2] == "system first":
+    ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)
+import oarlock
+ctypes.CDLL(sys.argv[1])
+import numpy as np
+from oarlock.fluid import core, op
+
+scope, place = core.Scope(), core.CPUPlace()
+scope.var("x").get_tensor().set(np.zeros(3, "float32"), place)
+for standard in (False, True):
+    try:
+        op.Operator("test.throw", X="x", Out="y", standard=standard).run(scope, place)
+    except IndexError as error:
+        print(isinstance(error, oarlock.Error), str(error).splitlines()[0])
+"""
+
+
+def python(*arguments):
+    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def plug_in(tmp_path_factory):
+    library = tmp_path_factory.mktemp("plug_in") / "throwing_op.so"
+    source = ROOT / "unittests/framework/throwing_op.cc"
+    flags = ["-std=c++20", "-shared", "-fPIC", f"-I{ROOT}", f"-L{BUILD}", "-loarlock"]
+    subprocess.run([*compiler(), source, "-o", library, *flags], check=True)
+    return library
+
+
+@pytest.mark.parametrize("order", ["oarlock first", "system first"])
+def test_an_exception_from_an_op_built_by_the_systems_compiler_reaches_python(plug_in, order):
+    assert b"libstdc++.so.6" in plug_in.read_bytes()
+    own, standard = python("-c", THROW, plug_in, order).splitlines()
+    assert own == "True op 'test.throw': cannot take float32[3]"
+    assert standard.endswith("a standard exception")
+
+
+def test_importing_leaves_the_command_lines_libraries_alone():
+    modules = python("-c", "import oarlock, sys; print(*sys.modules)").split()
+    assert "oarlock._core" in modules
+    assert not {"PIL", "tqdm", "urllib.request"} & set(modules)
+
+
+def test_the_example_fits_its_curve():
+    assert float(python(ROOT / "examples/fit_a_curve.py").split()[-1]) < 0.01
