@@ -220,7 +220,8 @@ std::shared_ptr<Program> ParseProgram(std::string_view bytes) {
   // The partial parse keeps protobuf from logging what the exception says.
   OARLOCK_CHECK(bytes.size() < INT_MAX &&
                     in.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-                    in.IsInitialized() && in.blocks_size() >= std::max<int64_t>(in.block_count(), 1),
+                    in.IsInitialized() &&
+                    in.blocks_size() >= std::max<int64_t>(in.block_count(), 1),
                 "expected a serialized program, but these ", bytes.size(),
                 " bytes are not one, or are cut short");
   OARLOCK_CHECK(in.oarlock_format() <= kFormatVersion, "the program has format ",
