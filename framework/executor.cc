@@ -42,6 +42,16 @@ bool SharesMemory(const Variable& a, const Variable& b) {
          a.tensor().storage() == b.tensor().storage();
 }
 
+// SelectedRows that name no row are zero, whatever their tensor still holds.
+void DropValueWithoutRows(Variable& variable) {
+  if (variable.kind() != VarKind::kSelectedRows || !variable.selected_rows().rows.empty()) return;
+  Tensor& value = variable.mutable_tensor();
+  Shape shape = value.shape();
+  if (!value.initialized() || shape.empty()) return;
+  shape[0] = 0;
+  value = Tensor(value.dtype(), std::move(shape));
+}
+
 }  // namespace
 
 std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, uint64_t random_key,
@@ -55,8 +65,9 @@ std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, ui
       values.push_back(fed->second);
     } else {
       const auto variable = scope.FindVar(name);
-      values.push_back(variable ? *variable : Variable{});
+      values.push_back(variable ? *variable : plan.ValueOfUnwritten(name));
     }
+    DropValueWithoutRows(values.back());
   }
   around([&] {
     UseThreads(NumThreads());

@@ -5,6 +5,7 @@
 #include "framework/control_context.h"
 #include "framework/passes/passes.h"
 #include "platform/flags.h"
+#include "platform/interrupt.h"
 #include "platform/logging.h"
 #include "platform/random.h"
 
@@ -81,6 +82,7 @@ class Plan::Control final : public ControlContext {
 
   std::vector<Variable> RunBlock(const NamedValues& inputs, const Strings& outputs,
                                  uint64_t pass) override {
+    PollForInterrupt();
     const Plan& body = plan_.BodyOf(index_, outputs);
     std::vector<Variable> values;
     for (const ValueId id : body.graph_.inputs) {
@@ -139,6 +141,11 @@ std::vector<Variable> Plan::Run(std::vector<Variable> inputs, uint64_t random_ke
   outputs.reserve(graph_.outputs.size());
   for (const ValueId id : graph_.outputs) outputs.push_back(frame[id]);
   return outputs;
+}
+
+Variable Plan::ValueOfUnwritten(const std::string& name) const {
+  const auto var = program_ ? program_->block(0).FindVar(name) : nullptr;
+  return var && var->meta.kind == VarKind::kTensorArray ? TensorArray{} : Variable{};
 }
 
 std::string Plan::ExplainMissing(const std::string& name) const {

@@ -49,6 +49,9 @@ class Plan {
   std::vector<Variable> Run(std::vector<Variable> inputs, uint64_t random_key,
                             RunReport& report) const;
 
+  // An array that nothing has written is empty. Any other such variable holds nothing.
+  Variable ValueOfUnwritten(const std::string& name) const;
+
   // Why a variable may hold nothing, as the end of a sentence.
   std::string ExplainMissing(const std::string& name) const;
 

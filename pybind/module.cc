@@ -3,6 +3,7 @@
 #include "framework/registry.h"
 #include "platform/cpu_features.h"
 #include "platform/flags.h"
+#include "platform/interrupt.h"
 #include "platform/logging.h"
 #include "platform/parallel.h"
 #include "platform/random.h"
@@ -29,6 +30,11 @@ void WarnInPython(const std::string& message) {
   const py::gil_scoped_acquire gil;
   FromPackage("oarlock._origin",
               "warn")(py::bytes(message).attr("decode")("utf-8", "backslashreplace"));
+}
+
+void CheckSignals() {
+  const py::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
 constexpr auto kWithoutGil = [](FunctionRef<void()> work) {
@@ -250,6 +256,7 @@ PYBIND11_MODULE(_core, module) {
   using namespace oarlock::bindings;
   py::register_local_exception_translator(TranslateError);
   oarlock::SetWarningHandler(WarnInPython);
+  oarlock::SetInterruptCheck(CheckSignals);
   BindTensor(module);
   BindProgram(module);
   BindVariables(module);
