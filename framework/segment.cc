@@ -53,7 +53,7 @@ class SegmentRun {
   void Materialize(const Step& step, ValueId id) {
     const TensorMeta& meta = segment_.metas[id];
     Tensor tensor = Allocate(meta, segment_.placements[id]);
-    if (!meta.lod.empty())
+    if (!meta.lod.empty() && meta.lod.source != id)
       tensor.ShareLoD(values_[meta.lod.source].tensor(), meta.lod.sequences.size());
     if (!meta.sparse()) {
       values_[id] = std::move(tensor);

@@ -5,7 +5,8 @@
 namespace oarlock {
 
 // What InferShape knows of a LoD: its size, never its contents. Copying it to an output, whole or
-// with inner levels dropped, makes the runtime hand the offsets on.
+// with inner levels dropped, makes the runtime hand the offsets on. One that is made afresh, from
+// `sequences` alone, says that the kernel sets the offsets.
 struct LoDMeta {
   Ints sequences;   // Per level, outermost first.
   int source = -1;  // The runtime's note of where the offsets are.

@@ -88,6 +88,16 @@ std::optional<int64_t> IntFrom(const OpContext& ctx, std::string_view slot, std:
   return contents ? std::optional(contents->front()) : std::nullopt;
 }
 
+LoDMeta JoinedLoD(const OpContext& ctx, std::string_view slot) {
+  Ints total(ctx.Input(slot).lod.sequences.size(), 0);
+  for (size_t i = 0; i < ctx.Count(slot); ++i) {
+    const Ints& part = ctx.Input(slot, i).lod.sequences;
+    if (part.size() != total.size()) return {};
+    std::transform(total.begin(), total.end(), part.begin(), total.begin(), AddSizes);
+  }
+  return {total};
+}
+
 Ints NormalizeAxes(const Ints& axes, int64_t rank, std::string_view what) {
   Ints sorted;
   for (const int64_t axis : axes) sorted.push_back(NormalizeAxis(axis, rank, what));

@@ -33,6 +33,9 @@ GivenInts IntsFrom(const OpContext& ctx, std::initializer_list<std::string_view>
                    std::string_view attr);
 std::optional<int64_t> IntFrom(const OpContext& ctx, std::string_view slot, std::string_view attr);
 
+// The LoD of a list slot's tensors laid end to end; none unless all have as many levels.
+LoDMeta JoinedLoD(const OpContext& ctx, std::string_view slot);
+
 // Normalized and sorted. Throws on a repeat.
 Ints NormalizeAxes(const Ints& axes, int64_t rank, std::string_view what);
 

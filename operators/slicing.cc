@@ -13,7 +13,7 @@ void InferConcat(ShapeContext& ctx) {
   const TensorMeta& first = ctx.Input("X");
   ctx.ExpectSameType("X", "X");
   const std::optional<int64_t> given = IntFrom(ctx, "AxisTensor", "axis");
-  if (!given) return ctx.Set("Out", {first.dtype, Shape(first.rank(), kUnknown)});
+  if (!given) return ctx.Set("Out", {first.dtype, Shape(first.rank(), kUnknown), first.lod});
   const int64_t axis = NormalizeAxis(*given, first.rank());
   Shape shape = WithSize(first.shape, axis, kUnknown);
   int64_t total = 0;
@@ -27,7 +27,7 @@ void InferConcat(ShapeContext& ctx) {
     total = AddSizes(total, part[axis]);
   }
   shape[axis] = total;
-  ctx.Set("Out", {first.dtype, shape, axis == 0 ? LoDMeta{} : first.lod});
+  ctx.Set("Out", {first.dtype, shape, axis == 0 ? JoinedLoD(ctx, "X") : first.lod});
 }
 
 // The parts' sizes along an axis of `size`.
@@ -147,7 +147,7 @@ void DecomposeExpand(Builder& b) {
 
 OARLOCK_REGISTER() {
   Op("concat")
-      .Doc("The inputs joined along `axis`.")
+      .Doc("The inputs joined along `axis`. Along axis 0, so are their sequences.")
       .Input("X", kAnyType, kList)
       .Input("AxisTensor", kIntegers, kSizes)
       .Output("Out")

@@ -72,7 +72,8 @@ class KernelChooser {
         TensorMeta& meta = segment_.metas[id];
         const Layout& layout = choices.output_layouts[slot];
         if (!SameMemoryOrder(meta.shape, layout, {})) meta.layout = layout;
-        all_empty = all_empty && IsKnown(meta.shape) && meta.numel() == 0 && !meta.sparse();
+        all_empty = all_empty && IsKnown(meta.shape) && meta.numel() == 0 && !meta.sparse() &&
+                    meta.lod.source != id;
         producers_[id] = step.source;
       }
     }

@@ -20,6 +20,9 @@ void DropDeadSteps(Segment& segment) {
     }
     if (!is_needed) continue;
     ForEachValue(step->call.inputs, [&](ValueId id) { needed[id] = true; });
+    ForEachValue(step->call.outputs, [&](ValueId id) {
+      if (const LoDMeta& lod = segment.metas[id].lod; !lod.empty()) needed[lod.source] = true;
+    });
     kept.push_back(std::move(*step));
   }
   segment.steps.assign(std::make_move_iterator(kept.rbegin()),

@@ -77,7 +77,9 @@ class Lowerer final : public Lowering {
       for (TensorMeta& meta : metas[slot]) {
         if (IsKnown(meta.shape) || !call.def->data_dependent_shape)
           ByteSize(meta.dtype, meta.shape);
-        call.outputs[slot].push_back(segment_.AddValue(std::move(meta)));
+        const ValueId id = call.outputs[slot].emplace_back(segment_.AddValue(std::move(meta)));
+        if (LoDMeta& lod = segment_.metas[id].lod; !lod.empty() && lod.source == kNoValue)
+          lod.source = id;
       }
     }
   }
@@ -187,8 +189,12 @@ class Lowerer final : public Lowering {
                              given.kind == expected.kind,
                          "the decomposition of ", call.def->type, " gives ", name, " as ", given,
                          ", but InferShape said ", expected);
-        if (given.lod.sequences != expected.lod.sequences ||
-            (!given.lod.empty() && given.lod.source != expected.lod.source)) {
+        if (expected.lod.source == call.outputs[slot][i]) {
+          OARLOCK_CHECK_AS(kState, given.lod.sequences == expected.lod.sequences,
+                           "the decomposition of ", call.def->type, " does not give ", name,
+                           " the LoD that InferShape said");
+        } else if (given.lod.sequences != expected.lod.sequences ||
+                   (!given.lod.empty() && given.lod.source != expected.lod.source)) {
           const OpCall view{&GetOp(op_names::kReshape),
                             {{"shape", given.shape}},
                             {{id}},

@@ -68,6 +68,18 @@ Kernel PreparePad(PrepareContext& ctx) {
   };
 }
 
+LoD JoinOffsets(const KernelContext& run) {
+  LoD joined(run.Output("Out").lod.sequences.size(), Ints{0});
+  for (size_t level = 0; level < joined.size(); ++level) {
+    for (size_t i = 0; i < run.Count("X"); ++i) {
+      const Ints& offsets = run.InputTensor("X", i).lod()[level];
+      const int64_t base = joined[level].back();
+      for (size_t k = 1; k < offsets.size(); ++k) joined[level].push_back(base + offsets[k]);
+    }
+  }
+  return joined;
+}
+
 Kernel PrepareConcat(PrepareContext& ctx) {
   const TensorMeta& out = ctx.Output("Out");
   const Layout layout = ctx.KeepLayout("X");
@@ -82,7 +94,8 @@ Kernel PrepareConcat(PrepareContext& ctx) {
                        ByteOffset(out.dtype, strides, starts));
     starts[axis] += shape[axis];
   }
-  return [parts](const KernelContext& run) {
+  return [parts, has_lod = !out.lod.empty()](const KernelContext& run) {
+    if (has_lod) run.OutputTensor("Out").set_lod(JoinOffsets(run));
     std::byte* to = run.OutputTensor("Out").mutable_raw();
     for (size_t i = 0; i < parts.size(); ++i) {
       parts[i].first.Run(to + parts[i].second, {run.InputTensor("X", i).raw()});

@@ -38,7 +38,7 @@ void InferConcat(ShapeContext& ctx) {
                   " and ", ctx.Input("X", i));
     out[axis] = AddSizes(out[axis], part[axis]);
   }
-  ctx.Set("Out", {ctx.Input("X").dtype, out});
+  ctx.Set("Out", {ctx.Input("X").dtype, out, axis == 0 ? JoinedLoD(ctx, "X") : LoDMeta{}});
 }
 
 OpDeclaration Mover(std::string_view type, std::string_view doc, unsigned flags = 0) {
