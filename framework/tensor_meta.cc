@@ -9,6 +9,17 @@ namespace {
 
 bool HasTensor(VarKind kind) { return kind == VarKind::kTensor || kind == VarKind::kSelectedRows; }
 
+// SelectedRows that names no rows has none, whatever its tensor holds.
+Shape ShapeWithoutRows(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  if (!shape.empty()) shape[0] = 0;
+  return shape;
+}
+
+bool NamesNoRows(const Variable& variable) {
+  return variable.kind() == VarKind::kSelectedRows && variable.selected_rows().rows.empty();
+}
+
 }  // namespace
 
 Shape TensorMeta::dense_shape() const {
@@ -38,6 +49,7 @@ TensorMeta MetaOf(const Variable& variable) {
   TensorMeta meta{.dtype = tensor.dtype(), .shape = tensor.shape(), .kind = variable.kind()};
   for (const Ints& offsets : tensor.lod()) meta.lod.sequences.push_back(std::ssize(offsets) - 1);
   if (meta.sparse()) meta.height = variable.selected_rows().height;
+  if (NamesNoRows(variable)) meta.shape = ShapeWithoutRows(tensor);
   return meta;
 }
 
@@ -46,7 +58,9 @@ bool Describes(const TensorMeta& meta, const Variable& variable) {
   if (!HasTensor(meta.kind)) return true;
   const Tensor& tensor = variable.tensor();
   const Ints& sequences = meta.lod.sequences;
-  return meta.dtype == tensor.dtype() && meta.shape == tensor.shape() &&
+  const bool same_shape =
+      NamesNoRows(variable) ? meta.shape == ShapeWithoutRows(tensor) : meta.shape == tensor.shape();
+  return meta.dtype == tensor.dtype() && same_shape &&
          (!meta.sparse() || meta.height == variable.selected_rows().height) &&
          std::equal(
              sequences.begin(), sequences.end(), tensor.lod().begin(), tensor.lod().end(),
