@@ -65,7 +65,8 @@ bool IsPassiveAttribute(std::string_view name) {
        // Scales of int8 kernels, and switches of the parameter server.
        "Scale_in", "Scale_in_eltwise", "Scale_weights", "Scale_x", "Scale_y", "Scale_out",
        "scale_x", "scale_y", "scale_out", "is_distributed", "remote_prefetch", "trainer_id",
-       "height_sections", "epmap", "table_names"});
+       "height_sections", "epmap", "table_names", "table_class", "entry", "entry_config",
+       "grad_inplace"});
   return std::find(kNames.begin(), kNames.end(), name) != kNames.end();
 }
 

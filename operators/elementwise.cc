@@ -55,7 +55,7 @@ Value Fmin(Value x, Value y) { return Where(Where(IsNumber(x), Less(y, x), 1), y
 
 Value Heaviside(Value x, Value y) {
   const Value step = Cast(Less(Scalar(x, 0), x), x.dtype());
-  return Where(Equal(x, 0), y, step);
+  return Where(Equal(x, 0), y, Where(IsNumber(x), step, x));
 }
 
 struct Fusion {
@@ -112,7 +112,7 @@ OARLOCK_REGISTER() {
   Elementwise("min", "The smaller of X and Y; NaN if either is.", kReals, "prim.min");
   Elementwise("fmax", "The larger of X and Y; NaN only if both are.", kReals, "prim.less", Fmax);
   Elementwise("fmin", "The smaller of X and Y; NaN only if both are.", kReals, "prim.less", Fmin);
-  Elementwise("heaviside", "1 where X > 0, Y where X is 0, else 0.", kReals, "prim.less",
+  Elementwise("heaviside", "1 where X > 0, Y where X is 0, 0 where X < 0.", kReals, "prim.less",
               Heaviside);
 
   Comparison("equal", "X == Y.", "prim.equal");

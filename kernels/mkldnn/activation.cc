@@ -79,7 +79,6 @@ OARLOCK_REGISTER() {
   Register("tanh", eltwise_tanh_use_dst_for_bwd);
   Register("exp", eltwise_exp_use_dst_for_bwd);
   Register("sqrt", eltwise_sqrt_use_dst_for_bwd);
-  Register("log", eltwise_log);
   Register("abs", eltwise_abs);
   Register("leaky_relu",
            [](const OpContext& ctx) { return Function{eltwise_relu, ctx.Float("alpha")}; });
