@@ -1,0 +1,95 @@
+"""Finite differences of a weighted sum of a case's outputs, taken in float64."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from oarlock.fluid import core
+from oarlock.testing._case import Case
+from oarlock.testing._precision import FLOAT64, Array, coarsest, largest_finite
+from oarlock.testing._run import Run
+
+
+class Differences:
+    """How sum(weights * outputs) moves with the flattened input `name`."""
+
+    def __init__(
+        self, case: Case, place: core.Place, name: str, weights: Mapping[str, Array]
+    ) -> None:
+        self._run = Run(case.widened(), place)
+        self._input = self._run.case.input(name)
+        self._outputs = list(weights)
+        self.point = self._input.data.ravel()
+
+        at_point = self._read()
+        if not np.array_equal(at_point, self._evaluate(self.point), equal_nan=True):
+            raise AssertionError(
+                f"{self._run.describe()}: two runs on the same inputs differ, so differences "
+                "mean nothing. Fix the op's seed."
+            )
+        self._counted = np.isfinite(at_point)
+        self._base = at_point[self._counted]
+        self._weights = _flat(weights.values())[self._counted]
+
+        precision = coarsest(*(self._run.output(output).dtype for output in self._outputs))
+        relative_step = 1e-6 if precision is FLOAT64 else precision.epsilon ** (1 / 3)
+        self.step = relative_step * _unit(self.point)
+        # The error of a slope that comes from rounding the outputs.
+        size = float(np.hypot.reduce(self._weights * self._base, initial=0))
+        self.noise = 2 * precision.epsilon * size / self.step
+        # The size of the terms that may have cancelled in a gradient near zero.
+        gain = largest_finite(self._base) / (largest_finite(self.point) or 1)
+        self.term_size = largest_finite(self._weights) * min(gain, 1)
+
+    def along(self, indices: Array, direction: Array) -> tuple[float, Array]:
+        """The central slope along `direction`, and that direction as rounding left it."""
+        ahead = self._moved(indices, self.step * direction)
+        behind = self._moved(indices, -self.step * direction)
+        change = self._change(ahead) - self._change(behind)
+        span = 2 * self.step
+        return float(change.sum()) / span, (ahead[indices] - behind[indices]) / span
+
+    def slopes(self, index: int) -> tuple[float, float]:
+        """The least and the greatest slope of one element. They part only at a kink.
+
+        Each output may take its slope from either side, as a valid gradient may.
+        """
+        sides = []
+        for offset in (self.step, -self.step):
+            moved = self._moved(index, offset)
+            sides.append(self._change(moved) / (moved[index] - self.point[index]))
+        # At the edge of the op's domain, one side is NaN.
+        return float(np.fmin(*sides).sum()), float(np.fmax(*sides).sum())
+
+    def _moved(self, indices: Array | int, offsets: Array | float) -> Array:
+        moved = self.point.copy()
+        moved[indices] += offsets
+        return moved
+
+    def _change(self, point: Array) -> Array:
+        outputs = self._evaluate(point)
+        if outputs.shape != self._counted.shape:
+            return np.full(self._base.shape, np.nan)
+        change: Array = (outputs[self._counted] - self._base) * self._weights
+        return change
+
+    def _evaluate(self, point: Array) -> Array:
+        self._run.set_input(self._input, point.reshape(self._input.data.shape))
+        self._run.forward()
+        return self._read()
+
+    def _read(self) -> Array:
+        return _flat(self._run.output(name) for name in self._outputs)
+
+
+def _flat(arrays: Iterable[Array]) -> Array:
+    return np.concatenate([array.astype(np.float64, copy=False).ravel() for array in arrays])
+
+
+def _unit(point: Array) -> float:
+    """The length that the step is a share of: 1, unless the inputs are much smaller or larger."""
+    sizes = np.abs(point[np.isfinite(point) & (point != 0)])
+    if sizes.size == 0:
+        return 1.0
+    # The second term keeps the step above the spacing of the largest input.
+    return max(min(float(sizes.mean()), 1.0), float(sizes.max()) * 1e-6)

@@ -1,0 +1,207 @@
+"""Judges an op's gradients, against finite differences or against given arrays."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from oarlock.fluid import core
+from oarlock.testing._differences import Differences
+from oarlock.testing._outputs import index_of
+from oarlock.testing._precision import (
+    FLOAT32,
+    Array,
+    Precision,
+    coarsest,
+    from_bits,
+    is_float,
+    largest_finite,
+)
+from oarlock.testing._run import Run
+
+# Enough to show a pattern. Finding all would cost two runs for each element.
+_MOST_REPORTED = 16
+# Screening a block this small costs as much as judging each of its elements.
+_SMALLEST_SCREENED = 4
+
+
+@dataclass(frozen=True)
+class GradientCheck:
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    no_grad: frozenset[str]
+    max_relative_error: float
+    numeric_place: core.Place
+    given_gradients: Sequence[Any] | None = None
+    given_seeds: Sequence[Any] | None = None
+    random_seed: int = 0
+
+
+@dataclass(frozen=True)
+class _Mismatch:
+    index: int
+    actual: float
+    low: float
+    high: float
+
+    @property
+    def error(self) -> float:
+        gap = float(np.maximum(self.low - self.actual, self.actual - self.high))
+        return np.inf if np.isnan(gap) else gap
+
+
+def check_gradients(run: Run, check: GradientCheck) -> None:
+    _check_request(run, check)
+    random = np.random.default_rng(check.random_seed)
+    seeds = _output_gradients(run, check, random)
+    gradients = run.backward(seeds, check.no_grad)
+    for position, name in enumerate(check.inputs):
+        where = f"{run.describe(backward=True)}: the gradient of {name}"
+        gradient, value = gradients[name], run.case.input(name).data
+        if (gradient.shape, gradient.dtype) != (value.shape, value.dtype):
+            raise AssertionError(
+                f"{where} is {gradient.dtype} {list(gradient.shape)}, "
+                f"expected {value.dtype} {list(value.shape)}"
+            )
+        precision = coarsest(gradient.dtype, *(seed.dtype for seed in seeds.values()))
+        actual = gradient.astype(np.float64).ravel()
+        if check.given_gradients is None:
+            differences = Differences(run.case, check.numeric_place, name, seeds)
+            search = _Search(differences, actual, precision, check.max_relative_error, random)
+            mismatches = search.mismatches()
+        else:
+            given = _given(where, check.given_gradients[position], value.shape)
+            mismatches = _against_given(actual, given, precision, check.max_relative_error)
+        with np.errstate(invalid="ignore", over="ignore"):
+            found = list(islice(mismatches, _MOST_REPORTED))
+        if found:
+            raise AssertionError(f"{where} {_report(found, value.shape)}")
+
+
+def _check_request(run: Run, check: GradientCheck) -> None:
+    case = run.case
+    if not check.inputs or not check.outputs:
+        raise ValueError(
+            f"{case.op_type}: a gradient check needs inputs and outputs, "
+            f"but got {list(check.inputs)} and {list(check.outputs)}"
+        )
+    if not case.schema.differentiable:
+        raise AssertionError(f"{case.op_type} has no gradient")
+    for name in check.no_grad.intersection(check.inputs):
+        raise ValueError(f"{case.op_type}: {name} is both checked and in no_grad_set")
+    dtypes = [(case.input(name), case.input(name).data.dtype) for name in check.inputs]
+    dtypes += [(case.output(name), run.output(name).dtype) for name in check.outputs]
+    for value, dtype in dtypes:
+        if case.slot_of(value).no_grad or not is_float(dtype):
+            raise AssertionError(f"{case.op_type}: {value.name} ({dtype}) carries no gradient")
+    for argument, given, names in (
+        ("user_defined_grads", check.given_gradients, check.inputs),
+        ("user_defined_grad_outputs", check.given_seeds, check.outputs),
+    ):
+        if given is not None and len(given) != len(names):
+            raise ValueError(
+                f"{case.op_type}: {argument} must have an array for each of {list(names)}, "
+                f"but got {len(given)}"
+            )
+
+
+def _output_gradients(
+    run: Run, check: GradientCheck, random: np.random.Generator
+) -> Mapping[str, Array]:
+    seeds = {}
+    for position, name in enumerate(check.outputs):
+        output = run.output(name)
+        if check.given_seeds is not None:
+            where = f"{run.case.op_type}: the gradient of {name}"
+            seed = _given(where, check.given_seeds[position], output.shape)
+        elif check.given_gradients is not None:
+            # Such arrays were worked out for Paddle's loss, the average of the outputs' means.
+            seed = np.full(output.size, 1 / (len(check.outputs) * max(output.size, 1)))
+        else:
+            finite = np.isfinite(output.astype(np.float64)).ravel()
+            seed = np.where(finite, _signed(random, output.size), 0)
+        seeds[name] = seed.astype(output.dtype).reshape(output.shape)
+    return seeds
+
+
+def _signed(random: np.random.Generator, count: int) -> Array:
+    """Numbers of either sign and of size 0.5 to 1, so that none hides its element."""
+    drawn = random.uniform(-0.5, 0.5, count)
+    return np.asarray(drawn + np.copysign(0.5, drawn))
+
+
+def _given(where: str, entry: Any, shape: tuple[int, ...]) -> Array:
+    array = from_bits(np.asarray(entry))
+    if array.shape != shape and (array.shape, shape) != ((), (1,)):
+        raise AssertionError(f"{where} has shape {list(shape)}, but {list(array.shape)} was given")
+    return array.astype(np.float64).ravel()
+
+
+def _against_given(
+    actual: Array, given: Array, precision: Precision, max_relative_error: float
+) -> Iterator[_Mismatch]:
+    floor = precision.gradient_noise * largest_finite(given) + precision.smallest
+    if not given.any():
+        floor = min(precision.epsilon, FLOAT32.epsilon) / max(given.size, 1)
+    wrong = ~np.isclose(actual, given, max_relative_error, floor, equal_nan=True)
+    for index in np.flatnonzero(wrong):
+        yield _Mismatch(int(index), actual[index], given[index], given[index])
+
+
+class _Search:
+    """Finds wrong elements. A block passes if random projections of it agree up to rounding;
+    any other is halved, down to single elements, which alone can fail."""
+
+    def __init__(
+        self,
+        differences: Differences,
+        actual: Array,
+        precision: Precision,
+        max_relative_error: float,
+        random: np.random.Generator,
+    ) -> None:
+        self._differences = differences
+        self._actual = actual
+        self._max_relative_error = max_relative_error
+        self._random = random
+        # 16-bit floats do their arithmetic in float32, so they cancel no worse than that.
+        cancellation = 4 * min(precision.epsilon, FLOAT32.epsilon) * differences.term_size
+        rounding = precision.gradient_noise * largest_finite(actual) + precision.smallest
+        self._floor = rounding + cancellation + differences.noise
+
+    def mismatches(self) -> Iterator[_Mismatch]:
+        return self._within(np.flatnonzero(np.isfinite(self._differences.point)))
+
+    def _within(self, block: Array) -> Iterator[_Mismatch]:
+        if block.size < _SMALLEST_SCREENED:
+            for index in block:
+                yield from self._judge(int(index))
+        # Errors may cancel along one direction by chance, but hardly along two.
+        elif not (self._projection_agrees(block) and self._projection_agrees(block)):
+            for half in np.array_split(block, 2):
+                yield from self._within(half)
+
+    def _projection_agrees(self, block: Array) -> bool:
+        slope, direction = self._differences.along(block, _signed(self._random, block.size))
+        return bool(abs(slope - (self._actual[block] * direction).sum()) <= self._floor / 2)
+
+    def _judge(self, index: int) -> Iterator[_Mismatch]:
+        low, high = self._differences.slopes(index)
+        actual = float(self._actual[index])
+        nearest = float(np.clip(actual, low, high))
+        if not abs(actual - nearest) <= self._max_relative_error * abs(nearest) + self._floor:
+            yield _Mismatch(index, actual, low, high)
+
+
+def _report(found: Sequence[_Mismatch], shape: tuple[int, ...]) -> str:
+    worst = max(found, key=lambda mismatch: mismatch.error)
+    count = f"at least {len(found)}" if len(found) == _MOST_REPORTED else str(len(found))
+    expected = f"{(worst.low + worst.high) / 2:.8g}"
+    if not np.isclose(worst.low, worst.high, rtol=1e-3, atol=0, equal_nan=True):
+        expected = f"{worst.low:.8g} to {worst.high:.8g}"
+    return (
+        f"is wrong in {count} of {int(np.prod(shape))} elements; the worst found, at "
+        f"{index_of(worst.index, shape)}, is {worst.actual:.8g}, expected {expected}"
+    )

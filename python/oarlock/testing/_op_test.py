@@ -1,0 +1,224 @@
+"""The OpTest class: Paddle's methods and arguments over this package's checks."""
+
+import random
+import unittest
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oarlock import registry
+from oarlock.fluid import core
+from oarlock.testing._case import Case
+from oarlock.testing._gradients import GradientCheck, check_gradients
+from oarlock.testing._inference import check_inference
+from oarlock.testing._outputs import Tolerance, check_outputs
+from oarlock.testing._precision import Array
+from oarlock.testing._run import Run
+
+_Names = str | Iterable[str]
+_Lod = list[list[int]]
+
+
+class OpTest(unittest.TestCase):
+    """Checks one op. `setUp` assigns `op_type`, `inputs`, `outputs` and perhaps `attrs`.
+
+    Arguments that steer Paddle's own machinery are accepted and have no effect: `check_dygraph`,
+    `check_eager`, `inplace_atol`, `in_place` and `numeric_grad_delta`.
+    """
+
+    op_type: str
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+    attrs: dict[str, Any]
+
+    # Seeds the output gradients and the projections of check_grad.
+    gradient_seed = 0
+    # Private by mangling, since test classes assign all sorts of attributes.
+    __runs: Sequence[Run] = ()
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.addClassCleanup(np.random.set_state, np.random.get_state())
+        cls.addClassCleanup(random.setstate, random.getstate())
+        np.random.seed(123)
+        random.seed(124)
+
+    def check_output(
+        self,
+        atol: float = 1e-5,
+        no_check_set: Collection[str] | None = None,
+        equal_nan: bool = False,
+        check_dygraph: bool = True,
+        inplace_atol: float | None = None,
+        check_eager: bool = False,
+        *,
+        rtol: float | None = None,
+    ) -> None:
+        """Compares the outputs with `self.outputs`, on each place that has a kernel."""
+        self.__check_output(self._get_places(), Tolerance(atol, rtol, equal_nan), no_check_set)
+
+    def check_output_with_place(
+        self,
+        place: core.Place,
+        atol: float = 0,
+        no_check_set: Collection[str] | None = None,
+        equal_nan: bool = False,
+        check_dygraph: bool = True,
+        inplace_atol: float | None = None,
+        check_eager: bool = False,
+        *,
+        rtol: float | None = None,
+    ) -> None:
+        self.__check_output([place], Tolerance(atol, rtol, equal_nan), no_check_set)
+
+    def check_output_customized(
+        self, checker: Callable[[list[Array]], object], custom_place: core.Place | None = None
+    ) -> None:
+        """Hands `checker` the outputs named in `self.outputs`, the shortest first."""
+        extra = [] if custom_place is None else [custom_place]
+        for run in self.__run([*self._get_places(), *extra]):
+            check_inference(run)
+            arrays = [np.array(tensor) for tensor in _listed_outputs(run)]
+            checker(sorted(arrays, key=lambda array: len(array) if array.ndim else 0))
+
+    def calc_output(self, place: core.Place) -> list[core.LoDTensor]:
+        """The tensors of the outputs named in `self.outputs`, in the schema's order."""
+        return _listed_outputs(self.__run([place])[0])
+
+    def check_grad(
+        self,
+        inputs_to_check: _Names,
+        output_names: _Names,
+        no_grad_set: _Names | None = None,
+        numeric_grad_delta: float = 0.005,
+        in_place: bool = False,
+        max_relative_error: float = 0.005,
+        user_defined_grads: Sequence[Any] | None = None,
+        user_defined_grad_outputs: Sequence[Any] | None = None,
+        check_dygraph: bool = True,
+        check_eager: bool = False,
+    ) -> None:
+        """Compares gradients with finite differences, on each place that has a kernel."""
+        runs: list[Run] = []
+        for place in self._get_places():
+            self.check_grad_with_place(
+                place,
+                inputs_to_check,
+                output_names,
+                no_grad_set,
+                max_relative_error=max_relative_error,
+                user_defined_grads=user_defined_grads,
+                user_defined_grad_outputs=user_defined_grad_outputs,
+            )
+            runs += self.__runs
+        self.__runs = runs
+
+    def check_grad_with_place(
+        self,
+        place: core.Place,
+        inputs_to_check: _Names,
+        output_names: _Names,
+        no_grad_set: _Names | None = None,
+        numeric_grad_delta: float = 0.005,
+        in_place: bool = False,
+        max_relative_error: float = 0.005,
+        user_defined_grads: Sequence[Any] | None = None,
+        user_defined_grad_outputs: Sequence[Any] | None = None,
+        check_dygraph: bool = True,
+        numeric_place: core.Place | None = None,
+        check_eager: bool = False,
+    ) -> None:
+        check = GradientCheck(
+            inputs=_names(inputs_to_check),
+            outputs=_names(output_names),
+            no_grad=frozenset(_names(no_grad_set)),
+            max_relative_error=max_relative_error,
+            numeric_place=core.CPUPlace() if numeric_place is None else numeric_place,
+            given_gradients=_arrays(user_defined_grads),
+            given_seeds=_arrays(user_defined_grad_outputs),
+            random_seed=self.gradient_seed,
+        )
+        check_gradients(self.__run([place])[0], check)
+
+    def forward_kernels(self) -> list[registry.KernelUse]:
+        """The kernels that computed the outputs in the latest check, on all its places."""
+        return [kernel for run in self.__runs for kernel in run.forward_kernels]
+
+    def backward_kernels(self) -> list[registry.KernelUse]:
+        """The kernels that computed the gradients in the latest check, on all its places."""
+        return [kernel for run in self.__runs for kernel in run.backward_kernels]
+
+    @staticmethod
+    def np_dtype_to_fluid_dtype(input: Array) -> Array:
+        return input
+
+    @staticmethod
+    def fluid_dtype_to_np_dtype(dtype: Any) -> Any:
+        return dtype
+
+    def get_sequence_batch_size_1_input(
+        self, lod: _Lod | None = None, shape: Sequence[int] | None = None
+    ) -> tuple[Array, _Lod]:
+        """Random float32 rows that form one sequence."""
+        return _sequences(lod or [[13]], shape or [13, 23])
+
+    def get_sequence_instance_size_0_input(
+        self, lod: _Lod | None = None, shape: Sequence[int] | None = None
+    ) -> tuple[Array, _Lod]:
+        """Random float32 rows in sequences, with empty ones first, between and last."""
+        return _sequences(lod or [[0, 0, 4, 0, 3, 0, 0, 5, 0, 0]], shape or [12, 10])
+
+    def _get_places(self) -> list[core.Place]:
+        case = self.__case()
+        if case.attrs.get("use_mkldnn"):
+            return [core.MKLDNNPlace()]
+        dtype = case.inputs[0].data.dtype.name if case.inputs else None
+        has_mkldnn = any(
+            kernel.place == "mkldnn" and kernel.dtype == dtype
+            for kernel in registry.kernels(case.op_type)
+        )
+        if has_mkldnn and not getattr(self, "_cpu_only", False):
+            return [core.CPUPlace(), core.MKLDNNPlace()]
+        return [core.CPUPlace()]
+
+    def __case(self) -> Case:
+        for name in ("op_type", "outputs"):
+            if not hasattr(self, name):
+                raise AttributeError(f"{type(self).__name__}.setUp must assign self.{name}")
+        attrs = dict(getattr(self, "attrs", None) or {})
+        if getattr(self, "use_mkldnn", False):
+            attrs["use_mkldnn"] = True
+        return Case.read(self.op_type, getattr(self, "inputs", {}), self.outputs, attrs)
+
+    def __run(self, places: Sequence[core.Place]) -> Sequence[Run]:
+        case = self.__case()
+        self.__runs = [Run(case, place) for place in places]
+        return self.__runs
+
+    def __check_output(
+        self, places: Sequence[core.Place], tolerance: Tolerance, skipped: Collection[str] | None
+    ) -> None:
+        for run in self.__run(places):
+            check_outputs(run, tolerance, _names(skipped))
+            check_inference(run)
+
+
+def _names(names: _Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or [])
+
+
+def _arrays(given: Any) -> list[Any] | None:
+    if given is None:
+        return None
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _listed_outputs(run: Run) -> list[core.LoDTensor]:
+    return [run.tensor(value.name) for value in run.case.outputs if value.array is not None]
+
+
+def _sequences(lod: _Lod, shape: Sequence[int]) -> tuple[Array, _Lod]:
+    if sum(lod[-1]) != shape[0]:
+        raise ValueError(f"the lengths {lod} must add up to the {shape[0]} rows")
+    return np.random.uniform(0.1, 1, shape).astype(np.float32), lod

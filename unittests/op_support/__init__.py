@@ -1,0 +1,1 @@
+"""What the tests of operators and kernels share: a class factory and NumPy references."""
