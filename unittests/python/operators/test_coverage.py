@@ -1,0 +1,31 @@
+"""Every registered op has an OpTest class in this folder."""
+
+from pathlib import Path
+
+import pytest
+
+from oarlock import registry
+from op_support.suite import classes_in
+
+# These take blocks or arrays, so whole Programs test them.
+CONTROL_FLOW = {"while", "write_to_array", "read_from_array", "lod_array_length"}
+
+
+@pytest.fixture(scope="module")
+def classes():
+    return list(classes_in(Path(__file__).parent))
+
+
+def public_ops():
+    types = set(registry.op_types()) - CONTROL_FLOW
+    return {op for op in types if not op.startswith("prim.") and not op.endswith("_grad")}
+
+
+def test_each_op_has_a_class(classes):
+    assert public_ops() - {case.op_type for case in classes} == set()
+
+
+def test_each_differentiable_op_has_a_gradient_check(classes):
+    differentiable = {op for op in public_ops() if registry.schema(op).differentiable}
+    checked = {case.op_type for case in classes if hasattr(case, "test_gradient")}
+    assert differentiable - checked == set()
