@@ -29,6 +29,9 @@ struct TensorHandle {
   std::optional<size_t> element;
 };
 
+// Without any annotation, pybind11 lets `Class.method(None)` reach C++ as a null pointer.
+inline const py::pos_only kSelfIsNotNone;
+
 struct OpHandle {
   void Touch() const {
     if (program) program->Touch();

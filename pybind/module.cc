@@ -90,7 +90,7 @@ void BindVariables(py::module_& module) {
   py::class_<ArrayHandle>(module, "LoDTensorArray", "A list of tensors.")
       .def(py::init([] { return ArrayHandle{std::make_shared<Variable>(TensorArray{})}; }))
       .def("__len__", [](const ArrayHandle& self) { return self.variable->array().size(); })
-      .def("__getitem__", &ArrayHandle::At)
+      .def("__getitem__", &ArrayHandle::At, kSelfIsNotNone)
       .def("__setitem__",
            [](const ArrayHandle& self, int64_t index, const TensorHandle& tensor) {
              self.At(index).Put(tensor.Get().Clone());
@@ -104,24 +104,30 @@ void BindVariables(py::module_& module) {
   using Self = const std::shared_ptr<Variable>&;
   py::class_<Variable, std::shared_ptr<Variable>>(module, "Variable",
                                                   "The first getter called fixes its kind.")
-      .def("is_initialized", &Variable::initialized)
+      .def("is_initialized", &Variable::initialized, kSelfIsNotNone)
       .def("_kind", [](const Variable& self) { return static_cast<int>(self.kind()); })
-      .def("get_tensor",
-           [](Self self) {
-             self->mutable_tensor();
-             return TensorHandle(self);
-           })
-      .def("get_selected_rows",
-           [](Self self) {
-             self->mutable_selected_rows();
-             return RowsHandle{self};
-           })
-      .def("get_lod_tensor_array",
-           [](Self self) {
-             if (self->kind() == VarKind::kNone) *self = TensorArray{};
-             self->array();
-             return ArrayHandle{self};
-           })
+      .def(
+          "get_tensor",
+          [](Self self) {
+            self->mutable_tensor();
+            return TensorHandle(self);
+          },
+          kSelfIsNotNone)
+      .def(
+          "get_selected_rows",
+          [](Self self) {
+            self->mutable_selected_rows();
+            return RowsHandle{self};
+          },
+          kSelfIsNotNone)
+      .def(
+          "get_lod_tensor_array",
+          [](Self self) {
+            if (self->kind() == VarKind::kNone) *self = TensorArray{};
+            self->array();
+            return ArrayHandle{self};
+          },
+          kSelfIsNotNone)
       .def("set_int", SetNumber<int64_t>)
       .def("get_int", GetNumber<int64_t>)
       .def("set_float", SetNumber<float>)
@@ -138,9 +144,9 @@ void BindVariables(py::module_& module) {
             for (const std::string& name : names) self.Erase(name);
           },
           "names"_a)
-      .def("local_var_names", &Scope::LocalNames)
-      .def("new_scope", &Scope::NewScope)
-      .def("drop_kids", &Scope::DropKids);
+      .def("local_var_names", &Scope::LocalNames, kSelfIsNotNone)
+      .def("new_scope", &Scope::NewScope, kSelfIsNotNone)
+      .def("drop_kids", &Scope::DropKids, kSelfIsNotNone);
 }
 
 Variable FeedValue(const std::string& name, py::handle value) {

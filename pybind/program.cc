@@ -295,13 +295,17 @@ void BindProgram(py::module_& module) {
       .def(py::init<>())
       .def(py::init([](const py::bytes& bytes) { return ParseProgram(bytes); }))
       .def_readwrite("random_seed", &Program::random_seed)
-      .def("num_blocks", &Program::size)
-      .def("block",
-           [](Self self, int64_t index) { return BlockHandle{self, self->block(index).index()}; })
-      .def("append_block",
-           [](Self self, const BlockHandle& parent) {
-             return BlockHandle{self, self->AppendBlock(parent->index()).index()};
-           })
+      .def("num_blocks", &Program::size, kSelfIsNotNone)
+      .def(
+          "block",
+          [](Self self, int64_t index) { return BlockHandle{self, self->block(index).index()}; },
+          kSelfIsNotNone)
+      .def(
+          "append_block",
+          [](Self self, const BlockHandle& parent) {
+            return BlockHandle{self, self->AppendBlock(parent->index()).index()};
+          },
+          kSelfIsNotNone)
       .def("_clone", [](const Program& self,
                         bool for_test) { return for_test ? self.CloneForTest() : self.Clone(); })
       .def("serialize_to_string",

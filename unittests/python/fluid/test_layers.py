@@ -98,6 +98,7 @@ CASES = {
     "shape": (lambda: L.shape(c(X)), X.shape),
     "concat": (lambda: L.concat([c(X), c(Y)], n(1)), np.concatenate([X, Y], 1)),
     "split": (lambda: L.split(c(X), 3)[1], X[..., 2:4]),
+    "split by an array": (lambda: L.split(c(X), np.array([1, 5]))[1], X[..., 1:]),
     "split sections": (lambda: L.split(c(X), [n(1), -1], 1)[1], X[:, 1:]),
     "slice": (lambda: L.slice(c(X), [1, 2], [1, n(2)], n(3, 99)), X[:, 1:3, 2:]),
     "expand": (lambda: L.expand(c(X), [2, n(1), 3]), np.tile(X, [2, 1, 3])),

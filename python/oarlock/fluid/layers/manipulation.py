@@ -1,5 +1,6 @@
 """Layers that reshape, cut and join."""
 
+import numbers
 from collections.abc import Sequence
 
 from oarlock.fluid._variable import Variable
@@ -71,11 +72,12 @@ def split(
     """So many equal parts, or parts of these sizes, of which one may be -1."""
     layer = Layer("split", name)
     inputs, attrs = scalar(dim, "axis", "AxisTensor")
-    if isinstance(num_or_sections, Sequence):
-        tensors, sections = layer.sizes(list(num_or_sections), "sections", "", "SectionsTensorList")
-        inputs, attrs, count = {**inputs, **tensors}, {**attrs, **sections}, len(num_or_sections)
+    if isinstance(num_or_sections, numbers.Integral):
+        attrs["num"] = count = int(num_or_sections)
     else:
-        attrs["num"] = count = num_or_sections
+        sizes = listed(num_or_sections)
+        tensors, sections = layer.sizes(sizes, "sections", "", "SectionsTensorList")
+        inputs, attrs, count = {**inputs, **tensors}, {**attrs, **sections}, len(sizes)
     parts = [layer.temporary() for _ in range(max(count, 1))]
     layer.block.append_op("split", {"X": input, **inputs}, {"Out": parts}, attrs)
     return parts
