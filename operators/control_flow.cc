@@ -30,7 +30,7 @@ bool Holds(const Variable& condition) {
   const TensorMeta meta = MetaOf(condition);
   OARLOCK_CHECK(meta.kind == VarKind::kTensor && meta.dtype == DataType::kBool && meta.numel() == 1,
                 "input Condition must be one bool, but got ", meta);
-  return *condition.tensor().data<bool>();
+  return *condition.tensor().On(nullptr).data<bool>();
 }
 
 void RunWhile(ControlContext& ctx) {

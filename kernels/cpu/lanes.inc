@@ -65,6 +65,7 @@ HWY_INLINE double Expm1(double x) { return std::expm1(x); }
 HWY_INLINE double Log(double x) { return std::log(x); }
 HWY_INLINE double Log1p(double x) { return std::log1p(x); }
 HWY_INLINE double Tanh(double x) { return std::tanh(x); }
+HWY_INLINE double Erf(double x) { return std::erf(x); }
 HWY_INLINE double Erfc(double x) { return std::erfc(x); }
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -106,4 +107,13 @@ HWY_INLINE Lanes Erfc(Lanes x) {
   }
   const Lanes tail = t * Exp(series - x * x);
   return If(x < 0, 2 - tail, tail);
+}
+
+// Near 0, where 1 - erfc(x) cancels, Maclaurin's series takes over.
+HWY_INLINE Lanes Erf(Lanes x) {
+  Lanes series = 1.0 / 9360;
+  for (const double coefficient : {-1.0 / 1320, 1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1.0}) {
+    series = series * x * x + coefficient;
+  }
+  return If(Abs(x) < 0.5, series * x * (2 * std::numbers::inv_sqrtpi), 1 - Erfc(x));
 }

@@ -1,6 +1,7 @@
 // softmax, log_softmax and their gradients.
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "kernels/cpu/types.h"
 #include "kernels/cpu/unary.h"

@@ -47,6 +47,11 @@ struct ExpFunctor {
   OARLOCK_BACKWARD(out, out* grad)
 };
 
+struct ErfFunctor {
+  OARLOCK_FORWARD(Erf(x))
+  OARLOCK_BACKWARD(x, 2 * std::numbers::inv_sqrtpi * Exp(-x * x) * grad)
+};
+
 struct LogFunctor {
   OARLOCK_FORWARD(Log(x))
   OARLOCK_BACKWARD(x, grad / x)
@@ -183,6 +188,7 @@ void ForEachActivation(const Visitor& visit) {
   visit("sigmoid", SigmoidFunctor{});
   visit("tanh", TanhFunctor{});
   visit("exp", ExpFunctor{});
+  visit("erf", ErfFunctor{});
   visit("log", LogFunctor{});
   visit("log1p", Log1pFunctor{});
   visit("sqrt", SqrtFunctor{});

@@ -47,6 +47,7 @@ def softmax(x, axis=-1):
 ACTIVATIONS = {
     "abs": np.abs,
     "elu": lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(x)),
+    "erf": np.vectorize(math.erf, otypes=[np.float64]),
     "exp": np.exp,
     "gelu": gelu,
     "hard_shrink": lambda x, threshold=0.5: np.where(np.abs(x) <= threshold, 0, x),
