@@ -39,14 +39,24 @@ set_source_files_properties(platform/parallel.cc PROPERTIES COMPILE_OPTIONS -fop
 oarlock_compile_proto(framework/program.proto proto_source)
 add_library(oarlock SHARED ${kernel_sources} ${core_sources} ${proto_source})
 target_compile_options(oarlock PRIVATE -fno-semantic-interposition)
-target_link_libraries(oarlock PRIVATE oarlock_deps dnnl openblas hwy glog gflags protobuf-lite gomp)
+target_link_libraries(oarlock PRIVATE oarlock_deps dnnl openblas hwy glog gflags protobuf-lite gomp dl)
 target_link_options(oarlock PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS pybind/*.cc)
 pybind11_add_module(_core NO_EXTRAS ${binding_sources})
 target_link_libraries(_core PRIVATE oarlock oarlock_deps)
+add_dependencies(_core example_plugin)
+
+# Like any plug-in, it does not link to oarlock.
+add_library(example_plugin MODULE examples/plugin/device.cc examples/plugin/kernels.cc)
+set_target_properties(example_plugin PROPERTIES
+  CXX_VISIBILITY_PRESET hidden INSTALL_RPATH "$ORIGIN")
+# Only for the private libstdc++, which the package carries.
+target_link_libraries(example_plugin PRIVATE oarlock_deps)
 
 if(OARLOCK_DEVELOP)
+  set_target_properties(example_plugin PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock/lib)
   set_target_properties(_core PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS unittests/*.cc)
@@ -59,6 +69,6 @@ endif()
 set_target_properties(oarlock PROPERTIES INSTALL_RPATH "$ORIGIN")
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _core DESTINATION oarlock)
-install(TARGETS oarlock DESTINATION oarlock/lib)
+install(TARGETS oarlock example_plugin DESTINATION oarlock/lib)
 install(FILES ${OARLOCK_RUNTIME_LIBRARIES} DESTINATION oarlock/lib)
 install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)

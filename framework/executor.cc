@@ -72,6 +72,10 @@ std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, ui
   around([&] {
     UseThreads(NumThreads());
     values = plan.Run(std::move(values), random_key, report);
+    // What is stored stays on the place. A failure of its queued work must not reach the Scope.
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i].MoveTo(i < stored.size() ? plan.device() : nullptr);
+    if (plan.device() != nullptr) plan.device()->Synchronize();
   });
 
   for (size_t i = stored.size(); i < values.size(); ++i) {
@@ -109,12 +113,11 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   std::shared_ptr<const ScopedPlan> scoped;
   {
     const std::scoped_lock lock(mutex_);
-    auto& entry = plans_[{place.name, NumThreads()}];
+    auto& entry = plans_[{place.name, place.device, NumThreads()}];
     if (!entry) {
-      AllocatorFor(place);
+      const PlaceChoice choice{place.name, true, DeviceOf(place)};
       const Strings stored = Unique(desc_->OutputNames());
-      entry.reset(
-          new ScopedPlan{{BuildGraph({&desc_, 1}, stored, {}), nullptr, {place.name}}, stored});
+      entry.reset(new ScopedPlan{{BuildGraph({&desc_, 1}, stored, {}), nullptr, choice}, stored});
     }
     scoped = entry;
   }
@@ -124,7 +127,7 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   return report;
 }
 
-Executor::Executor(Place place) : place_(std::move(place)) { AllocatorFor(place_); }
+Executor::Executor(Place place) : place_(std::move(place)) { DeviceOf(place_); }
 
 Executor::Result Executor::Run(const Program& program, Scope& scope, const NamedValues& feeds,
                                const Strings& fetches, AroundKernels around) {
@@ -167,7 +170,7 @@ std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
     }
   }
   stored = Unique(std::move(stored));
-  PlaceChoice place{place_.name};
+  PlaceChoice place{place_.name, true, DeviceOf(place_)};
   if (place_.name == kCpu) place = {std::string(key.use_mkldnn ? kMkldnn : kCpu), false};
   const std::shared_ptr<const ScopedPlan> scoped(
       new ScopedPlan{{BuildGraph(block.ops(), stored, fetches), frozen, place}, stored});

@@ -33,7 +33,8 @@ class Operator {
  private:
   std::shared_ptr<OpDesc> desc_;
   std::mutex mutex_;
-  std::map<std::pair<std::string, int>, std::shared_ptr<const ScopedPlan>> plans_;
+  // By place, device and number of threads.
+  std::map<std::tuple<std::string, int, int>, std::shared_ptr<const ScopedPlan>> plans_;
 };
 
 // Runs Programs, and keeps the Plans of the latest ones. On the CPU it takes the fastest host

@@ -7,7 +7,7 @@ namespace oarlock {
 namespace {
 
 struct KernelTable {
-  std::mutex mutex;
+  std::recursive_mutex mutex;
   std::map<std::string, std::vector<KernelDef>, std::less<>> kernels;
 };
 
@@ -38,7 +38,8 @@ Tensor& KernelContext::AllocateOutput(std::string_view slot, Shape shape) const 
   const TensorMeta& meta = Output(slot);
   OARLOCK_CHECK_AS(kState, !IsKnown(meta.shape) && MayEqual(meta.shape, shape), "its kernel gives ",
                    slot, " the shape ", shape, ", but InferShape said ", meta.shape);
-  return OutputTensor(slot) = Tensor(meta.dtype, std::move(shape));
+  return OutputTensor(slot) = is_audit() ? (*audit_)(OutputId(slot, 0), shape)
+                                         : Tensor(meta.dtype, std::move(shape), meta.device);
 }
 
 void PrepareContext::RequireLayout(std::string_view slot, Layout layout) {
@@ -88,6 +89,22 @@ std::vector<KernelDef> KernelsOf(std::string_view op_type) {
   const std::scoped_lock lock(Table().mutex);
   const auto found = Table().kernels.find(op_type);
   return found == Table().kernels.end() ? std::vector<KernelDef>{} : found->second;
+}
+
+void UndoKernelsOnFailure(FunctionRef<void()> declare) {
+  const std::scoped_lock lock(Table().mutex);
+  auto before = Table().kernels;
+  try {
+    declare();
+    for (const auto& entry : Table().kernels) {
+      OARLOCK_CHECK(before.contains(entry.first) || FindOp(entry.first),
+                    "a kernel is registered for '", entry.first, "', but there is no such op type.",
+                    SuggestNearest(entry.first, OpTypes()));
+    }
+  } catch (...) {
+    Table().kernels = std::move(before);
+    throw;
+  }
 }
 
 DataType KernelTypeOf(const OpCall& call, const ValueTable& table) {

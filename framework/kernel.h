@@ -11,9 +11,16 @@ namespace oarlock {
 // A kernel's view of one run. Its outputs are allocated, and it must write all of them.
 class KernelContext : public OpContext {
  public:
+  using OutputAllocator = std::function<Tensor(ValueId, const Shape&)>;
+
+  // An audit passes its own allocator for AllocateOutput.
   KernelContext(const OpCall& call, ValueTable& table, std::span<Variable> values,
-                std::byte* scratch, uint64_t random_key)
-      : OpContext(call, table), values_(values), scratch_(scratch), random_key_(random_key) {}
+                std::byte* scratch, uint64_t random_key, const OutputAllocator* audit = nullptr)
+      : OpContext(call, table),
+        values_(values),
+        scratch_(scratch),
+        random_key_(random_key),
+        audit_(audit) {}
 
   const Variable& InputVariable(std::string_view slot, size_t index = 0) const;
   const Tensor& InputTensor(std::string_view slot, size_t index = 0) const;
@@ -41,10 +48,14 @@ class KernelContext : public OpContext {
   // Differs between ops and between runs. See RandomBits.
   uint64_t random_key() const { return random_key_; }
 
+  // Whether this is a trial on copies, by FLAGS_check_kernels.
+  bool is_audit() const { return audit_ != nullptr; }
+
  private:
   std::span<Variable> values_;
   std::byte* scratch_;
   uint64_t random_key_;
+  const OutputAllocator* audit_;
 };
 
 // A prepared kernel. Threads share it, so it must not change what it captured.
@@ -54,8 +65,12 @@ using Kernel = std::function<void(const KernelContext&)>;
 // Unless the kernel says otherwise here, it gets plain inputs and writes plain outputs.
 class PrepareContext : public OpContext {
  public:
-  PrepareContext(const OpCall& call, ValueTable& table, bool place_was_asked_for)
-      : OpContext(call, table), place_was_asked_for_(place_was_asked_for) {}
+  PrepareContext(const OpCall& call, ValueTable& table, bool place_was_asked_for,
+                 Device* device = nullptr)
+      : OpContext(call, table), place_was_asked_for_(place_was_asked_for), device_(device) {}
+
+  // Where the kernel's inputs, outputs and scratch will be.
+  Device* device() const { return device_; }
 
   // False where the Executor only tries this place in search of the fastest host kernel. A kernel
   // that is slower than the CPU's should then decline.
@@ -88,6 +103,7 @@ class PrepareContext : public OpContext {
 
  private:
   bool place_was_asked_for_;
+  Device* device_;
   Choices choices_;
 };
 
@@ -109,6 +125,9 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
                     std::string_view name, void (*run)(const KernelContext&));
 
 std::vector<KernelDef> KernelsOf(std::string_view op_type);
+
+// Forgets the kernels that `declare` added if it throws, or if one is of an op that does not exist.
+void UndoKernelsOnFailure(FunctionRef<void()> declare);
 
 // The dtype of the first input that is present, or else of the first output.
 DataType KernelTypeOf(const OpCall& call, const ValueTable& table);

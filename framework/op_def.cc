@@ -81,7 +81,7 @@ OpDeclaration& OpDeclaration::Gradient(BuildRule rule) {
 }
 
 OpDeclaration& OpDeclaration::GradientReads(std::initializer_list<std::string_view> slots) {
-  def_->gradient_reads.assign(slots.begin(), slots.end());
+  def_->gradient_reads.insert(def_->gradient_reads.end(), slots.begin(), slots.end());
   return *this;
 }
 

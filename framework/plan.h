@@ -43,6 +43,7 @@ class Plan {
   Plan(Graph graph, std::shared_ptr<const Program> program, PlaceChoice place, int depth = 0);
 
   const Graph& graph() const { return graph_; }
+  Device* device() const { return place_.device; }
   bool uses_random() const { return uses_random_; }
 
   // Takes a value for each of the graph's inputs, and gives one for each of its outputs.

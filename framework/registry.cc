@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 
 #include "framework/gradient_op.h"
 #include "platform/errors.h"
@@ -25,10 +26,10 @@ OpTable& Table() {
 
 OpDeclaration Op(std::string_view type) {
   const std::scoped_lock lock(Table().mutex);
-  const auto [entry, added] = Table().ops.try_emplace(std::string(type));
-  OARLOCK_CHECK(added, "the op type '", type, "' is already registered");
-  entry->second.type = type;
-  return OpDeclaration(entry->second);
+  OARLOCK_CHECK(FindOp(type) == nullptr, "the op type '", type, "' is already registered");
+  OpDef& def = Table().ops[std::string(type)];
+  def.type = type;
+  return OpDeclaration(def);
 }
 
 const OpDef* FindOp(std::string_view type) {
@@ -54,6 +55,18 @@ Strings OpTypes() {
     if (def.forward == nullptr) types.push_back(type);
   }
   return types;
+}
+
+void UndoOpsOnFailure(FunctionRef<void()> declare) {
+  const std::scoped_lock lock(Table().mutex);
+  std::set<const OpDef*> before;
+  for (const auto& entry : Table().ops) before.insert(&entry.second);
+  try {
+    declare();
+  } catch (...) {
+    std::erase_if(Table().ops, [&](const auto& entry) { return !before.contains(&entry.second); });
+    throw;
+  }
 }
 
 bool IsPassiveAttribute(std::string_view name) {

@@ -1,14 +1,19 @@
 #pragma once
 
 #include "framework/op_def.h"
+#include "platform/function_ref.h"
 
 namespace oarlock {
 
 // Opens a block that declares ops or kernels when the library is loaded. One for each file.
-#define OARLOCK_REGISTER()                                                     \
-  static void RegisterThisFile();                                              \
-  [[maybe_unused]] static const bool kRegistered = (RegisterThisFile(), true); \
+#define OARLOCK_REGISTER()                                   \
+  static void RegisterThisFile();                            \
+  [[maybe_unused]] static const bool kRegistered =           \
+      (::oarlock::RunRegistration(&RegisterThisFile), true); \
   static void RegisterThisFile()
+
+// Runs the block now or, while LoadOpLibrary is at work, leaves it to that.
+void RunRegistration(void (*block)());
 
 // Declares a new op type.
 OpDeclaration Op(std::string_view type);
@@ -20,6 +25,9 @@ const OpDef& GetOp(std::string_view type);
 
 // The declared types, sorted; not the derived ones.
 Strings OpTypes();
+
+// Forgets the ops that `declare` added if it throws. No other thread sees them before it ends.
+void UndoOpsOnFailure(FunctionRef<void()> declare);
 
 // Back-end switches and bookkeeping, which any op accepts and none declares.
 bool IsPassiveAttribute(std::string_view name);

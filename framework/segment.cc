@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
+#include "framework/audit.h"
 #include "framework/storage.h"
+#include "platform/flags.h"
 #include "platform/logging.h"
 #include "platform/random.h"
 
@@ -26,28 +28,37 @@ class SegmentRun {
     }
     for (const auto& port : segment.inputs) values_[port.value] = frame[port.graph_value];
     arena_ = std::make_shared<Storage>(segment.arena_bytes);
+    if (segment.device != nullptr)
+      device_arena_ = std::make_shared<Storage>(segment.device_arena_bytes, segment.device);
   }
 
   void RunStep(const Step& step, uint64_t random_key) {
     ForEachValue(step.call.outputs, [&](ValueId id) { Materialize(step, id); });
     if (step.skipped) return;
-    step.kernel(KernelContext(step.call, segment_, values_, arena_->data() + step.scratch_offset,
-                              RandomBits(random_key, step.source->position)));
+    const uint64_t key = RandomBits(random_key, step.source->position);
+    if (flags::CheckKernels() && !step.transfers) AuditKernel(step, segment_, values_, key);
+    std::byte* scratch = ArenaOn(step.place.device)->data() + step.scratch_offset;
+    step.kernel(KernelContext(step.call, segment_, values_, scratch, key));
   }
 
   const Variable& value(ValueId id) const { return values_[id]; }
 
  private:
+  const std::shared_ptr<Storage>& ArenaOn(const Device* device) const {
+    return device != nullptr ? device_arena_ : arena_;
+  }
+
   Tensor Allocate(const TensorMeta& meta, const Placement& placement) const {
     using enum Placement::Kind;
     if (placement.kind == kByKernel) return {};
-    if (placement.kind == kArena) return {meta.dtype, meta.shape, arena_, placement.offset};
+    if (placement.kind == kArena)
+      return {meta.dtype, meta.shape, ArenaOn(meta.device), placement.offset};
     if (placement.kind == kShared ||
         (placement.kind == kReplaces && replaceable_[placement.other])) {
       const Tensor& other = values_[placement.other].tensor();
       return {meta.dtype, meta.shape, other.storage(), other.offset()};
     }
-    return {meta.dtype, meta.shape};
+    return {meta.dtype, meta.shape, meta.device};
   }
 
   void Materialize(const Step& step, ValueId id) {
@@ -70,6 +81,7 @@ class SegmentRun {
   std::vector<Variable> values_;
   std::vector<bool> replaceable_;
   std::shared_ptr<Storage> arena_;
+  std::shared_ptr<Storage> device_arena_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace oarlock {
 struct PlaceChoice {
   std::string name{kCpu};
   bool asked_for = true;
+  Device* device = nullptr;
 };
 
 // One op that has a kernel.
@@ -22,6 +23,7 @@ struct Step {
   Kernel kernel;
   std::string kernel_name;
   ValueId viewed = kNoValue;  // The input whose memory the first output is.
+  bool transfers = false;     // It only copies between devices.
   bool skipped = false;       // It is a view, or all its outputs are empty.
   size_t scratch_bytes = 0;
   size_t scratch_offset = 0;
@@ -30,7 +32,7 @@ struct Step {
 // Where a step's output lives.
 struct Placement {
   enum class Kind : uint8_t {
-    kArena,     // At `offset` in the run's arena.
+    kArena,     // At `offset` in the run's arena, on the host or on the device.
     kOwn,       // In memory of its own, because it outlives the segment.
     kShared,    // In the memory of `other`: a view, or an in-place result.
     kReplaces,  // In the Scope's memory of the input `other`, if no one else holds that.
@@ -70,6 +72,8 @@ struct Segment final : ValueTable {
   std::vector<Step> steps;
   std::vector<Placement> placements;  // By value.
   size_t arena_bytes = 0;
+  Device* device = nullptr;  // That of the Plan's place.
+  size_t device_arena_bytes = 0;
 };
 
 }  // namespace oarlock

@@ -50,7 +50,7 @@ std::string SerializeTensor(const Tensor& tensor) {
   for (const int64_t size : tensor.shape()) header.add_dims(size);
   Put(out, static_cast<uint32_t>(header.ByteSizeLong()));
   header.AppendToString(&out);
-  out.append(reinterpret_cast<const char*>(tensor.raw()), tensor.bytes());
+  out.append(reinterpret_cast<const char*>(tensor.On(nullptr).raw()), tensor.bytes());
   return out;
 }
 

@@ -8,8 +8,10 @@ constexpr size_t kMostDerived = 4;
 
 }  // namespace
 
-Storage::Storage(size_t bytes, const Place& place)
-    : allocator_(&AllocatorFor(place)), block_(allocator_->Allocate(bytes)) {}
+Storage::Storage(size_t bytes, Device* device)
+    : device_(device),
+      allocator_(device != nullptr ? static_cast<Allocator*>(device) : &HostAllocator()),
+      block_(allocator_->Allocate(bytes)) {}
 
 Storage::Storage(void* data, size_t bytes, std::function<void()> release)
     : block_{data, bytes}, release_(std::move(release)) {}
@@ -37,7 +39,7 @@ std::shared_ptr<const Storage> Storage::Derived(const std::string& key, size_t b
   for (const auto& [known_key, buffer] : derived_) {
     if (known_key == key) return buffer;
   }
-  auto buffer = std::make_shared<Storage>(bytes);
+  auto buffer = std::make_shared<Storage>(bytes, device_);
   fill(buffer->data());
   if (derived_.size() == kMostDerived) derived_.erase(derived_.begin());
   derived_.emplace_back(key, buffer);

@@ -17,7 +17,7 @@ namespace oarlock {
 // it, such as packed weights, for exactly as long as they are true.
 class Storage {
  public:
-  explicit Storage(size_t bytes, const Place& place = {});
+  explicit Storage(size_t bytes, Device* device = nullptr);
   // Host memory of another owner, who may write to it at any time.
   Storage(void* data, size_t bytes, std::function<void()> release);
   Storage(const Storage&) = delete;
@@ -26,6 +26,8 @@ class Storage {
 
   std::byte* data() const { return static_cast<std::byte*>(block_.data); }
 
+  Device* device() const { return device_; }
+
   void MarkWritten() { version_.fetch_add(1, std::memory_order_relaxed); }
 
   // The storage counts as written at any moment, and stays alive, while the result lives.
@@ -33,11 +35,12 @@ class Storage {
   int exports() const { return exports_; }
   bool IsVisibleOutside() const { return exports_ > 0 || allocator_ == nullptr; }
 
-  // A buffer of `bytes` that `fill` computes from this storage, cached under `key`.
+  // A buffer of `bytes` beside it, which `fill` computes from this storage, cached under `key`.
   std::shared_ptr<const Storage> Derived(const std::string& key, size_t bytes,
                                          FunctionRef<void(void*)> fill);
 
  private:
+  Device* device_ = nullptr;
   Allocator* allocator_ = nullptr;
   MemoryBlock block_;
   std::function<void()> release_;

@@ -1,7 +1,5 @@
 #include "framework/tensor.h"
 
-#include <cstring>
-
 #include "framework/storage.h"
 #include "platform/errors.h"
 
@@ -15,23 +13,31 @@ Ints Widen(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor::Tensor(DataType dtype, Shape shape, const Place& place)
+Tensor::Tensor(DataType dtype, Shape shape, Device* device)
     : dtype_(dtype),
       shape_(std::move(shape)),
-      storage_(std::make_shared<Storage>(bytes(), place)) {}
+      storage_(std::make_shared<Storage>(bytes(), device)) {}
 
 Tensor::Tensor(DataType dtype, Shape shape, std::shared_ptr<Storage> storage, size_t offset)
     : dtype_(dtype), shape_(std::move(shape)), storage_(std::move(storage)), offset_(offset) {}
 
-const std::byte* Tensor::raw() const {
+Device* Tensor::device() const { return initialized() ? storage_->device() : nullptr; }
+
+std::byte* Tensor::address() const {
   OARLOCK_CHECK_AS(kState, initialized(), "the tensor is not initialized");
   return storage_->data() + offset_;
 }
 
+const std::byte* Tensor::raw() const {
+  OARLOCK_CHECK_AS(kState, device() == nullptr,
+                   "the tensor is in a device's memory, which the host cannot read");
+  return address();
+}
+
 std::byte* Tensor::mutable_raw() {
-  OARLOCK_CHECK_AS(kState, initialized(), "the tensor is not initialized");
+  raw();
   storage_->MarkWritten();
-  return storage_->data() + offset_;
+  return address();
 }
 
 const LoD& Tensor::lod() const {
@@ -53,10 +59,10 @@ void Tensor::ShareLoD(const Tensor& source, size_t levels) {
   }
 }
 
-Tensor Tensor::Clone() const {
+Tensor Tensor::CloneTo(Device* target) const {
   if (!initialized()) return *this;
-  Tensor copy(dtype_, shape_);
-  std::memcpy(copy.mutable_raw(), raw(), bytes());
+  Tensor copy(dtype_, shape_, target);
+  CopyMemory(target, copy.address(), device(), address(), bytes());
   copy.lod_ = lod_;
   return copy;
 }
@@ -65,7 +71,9 @@ void Tensor::Assign(Tensor source) {
   const bool in_place = initialized() && source.initialized() && storage_->IsVisibleOutside() &&
                         dtype_ == source.dtype_ && shape_ == source.shape_;
   if (in_place) {
-    if (raw() != source.raw()) std::memmove(mutable_raw(), source.raw(), bytes());
+    if (storage_ != source.storage_ || offset_ != source.offset_) {
+      CopyMemory(nullptr, mutable_raw(), source.device(), source.address(), bytes());
+    }
     lod_ = source.lod_;
   } else {
     *this = std::move(source);
@@ -73,6 +81,7 @@ void Tensor::Assign(Tensor source) {
 }
 
 Ints Tensor::ToInts() const {
+  if (device() != nullptr) return On(nullptr).ToInts();
   switch (dtype_) {
     case DataType::kInt8:
       return Widen<int8_t>(*this);

@@ -17,7 +17,7 @@ class Tensor {
   // Holds no memory, and is not initialized.
   Tensor() = default;
   // Fresh memory with unspecified contents.
-  Tensor(DataType dtype, Shape shape, const Place& place = {});
+  Tensor(DataType dtype, Shape shape, Device* device = nullptr);
   Tensor(DataType dtype, Shape shape, std::shared_ptr<Storage> storage, size_t offset);
 
   bool initialized() const { return storage_ != nullptr; }
@@ -26,6 +26,12 @@ class Tensor {
   int64_t rank() const { return std::ssize(shape_); }
   int64_t numel() const { return Numel(shape_); }
   size_t bytes() const { return ByteSize(dtype_, shape_); }
+
+  // Null for the host.
+  Device* device() const;
+  // Where the elements are, on whichever device. The accessors below it throw unless that is the
+  // host.
+  std::byte* address() const;
 
   const std::byte* raw() const;
   std::byte* mutable_raw();
@@ -49,7 +55,9 @@ class Tensor {
   const std::shared_ptr<Storage>& storage() const { return storage_; }
   size_t offset() const { return offset_; }
 
-  Tensor Clone() const;
+  Tensor Clone() const { return CloneTo(device()); }
+  // Itself if it is there already, or else a copy.
+  Tensor On(Device* target) const { return device() == target ? *this : CloneTo(target); }
 
   // Takes the value of `source`. Memory that someone else can see (through DLPack) is written in
   // place where the shape and dtype allow, so that the other side stays in step.
@@ -59,6 +67,7 @@ class Tensor {
   Ints ToInts() const;
 
  private:
+  Tensor CloneTo(Device* target) const;
   void CheckType(DataType expected) const;
 
   DataType dtype_ = DataType::kFloat32;

@@ -43,10 +43,18 @@ std::string ToString(const TensorMeta& meta) {
   return Join({meta.sparse() ? "SelectedRows of " : "", meta.dtype, meta.dense_shape()});
 }
 
+bool OccupyAlike(const TensorMeta& a, const TensorMeta& b) {
+  return a.dtype == b.dtype && a.shape == b.shape && a.device == b.device &&
+         SameMemoryOrder(a.shape, a.layout, b.layout);
+}
+
 TensorMeta MetaOf(const Variable& variable) {
   if (!HasTensor(variable.kind())) return {.kind = variable.kind()};
   const Tensor& tensor = variable.tensor();
-  TensorMeta meta{.dtype = tensor.dtype(), .shape = tensor.shape(), .kind = variable.kind()};
+  TensorMeta meta{.dtype = tensor.dtype(),
+                  .shape = tensor.shape(),
+                  .kind = variable.kind(),
+                  .device = tensor.device()};
   for (const Ints& offsets : tensor.lod()) meta.lod.sequences.push_back(std::ssize(offsets) - 1);
   if (meta.sparse()) meta.height = variable.selected_rows().height;
   if (NamesNoRows(variable)) meta.shape = ShapeWithoutRows(tensor);
@@ -60,7 +68,7 @@ bool Describes(const TensorMeta& meta, const Variable& variable) {
   const Ints& sequences = meta.lod.sequences;
   const bool same_shape =
       NamesNoRows(variable) ? meta.shape == ShapeWithoutRows(tensor) : meta.shape == tensor.shape();
-  return meta.dtype == tensor.dtype() && same_shape &&
+  return meta.dtype == tensor.dtype() && same_shape && meta.device == tensor.device() &&
          (!meta.sparse() || meta.height == variable.selected_rows().height) &&
          std::equal(
              sequences.begin(), sequences.end(), tensor.lod().begin(), tensor.lod().end(),

@@ -23,6 +23,7 @@ struct TensorMeta {
   VarKind kind = VarKind::kTensor;
   int64_t height = 0;  // Of SelectedRows.
   Layout layout;
+  Device* device = nullptr;
 
   int64_t rank() const { return std::ssize(shape); }
   int64_t numel() const { return Numel(shape); }
@@ -38,6 +39,9 @@ struct TensorMeta {
 
 // As "float32[2, 3]".
 std::string ToString(const TensorMeta& meta);
+
+// Whether one can take the other's memory, element for element.
+bool OccupyAlike(const TensorMeta& a, const TensorMeta& b);
 
 TensorMeta MetaOf(const Variable& variable);
 // MetaOf(variable) equals `meta` but for the LoD's source; without allocating.

@@ -83,6 +83,14 @@ void Variable::Unshare() {
   }
 }
 
+void Variable::MoveTo(Device* device) {
+  if (dense_.value.device() != device) dense_.value = dense_.value.On(device);
+  if (!array_) return;
+  TensorArray moved;
+  for (const Tensor& element : *array_) moved.push_back(element.On(device));
+  *this = Variable(std::move(moved));
+}
+
 void Variable::Assign(Variable source) {
   if (kind_ == VarKind::kTensor && source.kind_ == VarKind::kTensor) {
     dense_.value.Assign(std::move(source.dense_.value));

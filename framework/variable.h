@@ -64,6 +64,9 @@ class Variable {
   // alone.
   void Unshare();
 
+  // Moves its tensors to that device, where they are not there already.
+  void MoveTo(Device* device);
+
   // As Tensor::Assign, for any kind.
   void Assign(Variable source);
 

@@ -15,6 +15,7 @@ enum class ErrorKind : uint8_t {
   kState,          // RuntimeError
   kUnimplemented,  // NotImplementedError
   kMemory,         // MemoryError
+  kKernelFault,    // AssertionError
 };
 
 class Error : public std::exception {

@@ -21,6 +21,7 @@ constexpr auto kNotNegative = &InRange<0, INT32_MAX>;
 
 // The names carry a prefix because gflags ends the process when two libraries define the same one.
 DEFINE_bool(oarlock_use_mkldnn, true, "true or false");
+DEFINE_bool(oarlock_check_kernels, false, "true or false");
 DEFINE_int32(oarlock_num_threads, 0, "an integer from 0 to 1024");
 DEFINE_validator(oarlock_num_threads, kThreadCount);
 DEFINE_int32(oarlock_binding_cache_size, 128, "an integer of 1 or more");
@@ -32,9 +33,9 @@ namespace oarlock {
 namespace {
 
 const std::vector<std::string>& FlagNames() {
-  static const std::vector<std::string> names = {"FLAGS_use_mkldnn", "FLAGS_num_threads",
-                                                 "FLAGS_binding_cache_size",
-                                                 "FLAGS_allocator_cache_mb", "FLAGS_v"};
+  static const std::vector<std::string> names = {
+      "FLAGS_use_mkldnn",         "FLAGS_num_threads",   "FLAGS_binding_cache_size",
+      "FLAGS_allocator_cache_mb", "FLAGS_check_kernels", "FLAGS_v"};
   return names;
 }
 
@@ -49,6 +50,7 @@ gflags::CommandLineFlagInfo Find(const std::string& name) {
 }  // namespace
 
 bool flags::UseMkldnn() { return FLAGS_oarlock_use_mkldnn; }
+bool flags::CheckKernels() { return FLAGS_oarlock_check_kernels; }
 int flags::NumThreads() { return FLAGS_oarlock_num_threads; }
 int64_t flags::BindingCacheSize() { return FLAGS_oarlock_binding_cache_size; }
 int64_t flags::AllocatorCacheBytes() { return int64_t{FLAGS_oarlock_allocator_cache_mb} << 20; }

@@ -8,6 +8,7 @@ namespace oarlock {
 
 namespace flags {
 bool UseMkldnn();
+bool CheckKernels();
 int NumThreads();
 int64_t BindingCacheSize();
 int64_t AllocatorCacheBytes();

@@ -54,9 +54,11 @@ Tensor TensorFromArray(py::handle value);
 py::object ArrayView(const Tensor& tensor);
 DataType DataTypeFromNumpy(py::handle dtype);
 
+std::optional<Attribute> AttributeFromPython(py::handle given);
 py::object AttributeToPython(const Attribute& attribute);
 
 void BindTensor(py::module_& module);
 void BindProgram(py::module_& module);
+void BindExtensions(py::module_& module);
 
 }  // namespace oarlock::bindings

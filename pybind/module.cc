@@ -22,7 +22,13 @@ void TranslateError(std::exception_ptr thrown) {  // NOLINT(performance-unnecess
     const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
     const py::object type =
         FromPackage("oarlock.errors", "_BY_KIND")[py::int_(static_cast<int>(error.kind()))];
-    py::set_error(type, message);
+    const py::object raised = type(message);
+    try {
+      std::rethrow_if_nested(error);
+    } catch (const py::error_already_set& inner) {
+      raised.attr("__cause__") = inner.value().attr("__cause__");
+    }
+    py::set_error(type, raised);
   }
 }
 
@@ -66,7 +72,8 @@ void SetNumber(Variable& variable, T value) {
 
 template <class T>
 T GetNumber(const Variable& variable) {
-  const T* data = variable.tensor().data<T>();
+  const Tensor tensor = variable.tensor().On(nullptr);
+  const T* data = tensor.data<T>();
   OARLOCK_CHECK(variable.tensor().numel() == 1, "expected one number, but the variable holds ",
                 MetaOf(variable));
   return *data;
@@ -239,6 +246,7 @@ void BindSettings(py::module_& module) {
   module.def("load_flags_from_environment", LoadFlagsFromEnvironment);
   module.def("seed", SetGlobalSeed);
   module.def("is_available", [](py::handle place) { return IsAvailable(PlaceFrom(place)); });
+  module.def("place_names", PlaceNames);
   module.def("num_threads", NumThreads);
   module.def("vector_targets", VectorTargets);
   module.def("select_vector_target", SelectVectorTarget, "name"_a);
@@ -268,4 +276,5 @@ PYBIND11_MODULE(_core, module) {
   BindVariables(module);
   BindRunning(module);
   BindSettings(module);
+  BindExtensions(module);
 }

@@ -70,6 +70,8 @@ std::optional<Attribute> ListAttribute(const py::object& values) {
   return ints.size() == floats.size() ? Attribute(ints) : Attribute(floats);
 }
 
+}  // namespace
+
 std::optional<Attribute> AttributeFromPython(py::handle given) {
   const py::object value = Plain(given);
   if (std::optional<Attribute> scalar = ScalarAttribute(value)) return scalar;
@@ -82,6 +84,8 @@ std::optional<Attribute> AttributeFromPython(py::handle given) {
   if (py::isinstance<BlockHandle>(desc)) return BlockIndex{desc.cast<BlockHandle>().index};
   return std::nullopt;
 }
+
+namespace {
 
 void SetAttribute(OpDesc& op, const std::string& name, py::handle value) {
   const OpDef& def = GetOp(op.type);

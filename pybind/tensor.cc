@@ -39,8 +39,8 @@ void Assign(const TensorHandle& handle, Tensor value) {
 }
 
 void Set(const TensorHandle& handle, py::handle array, py::handle place) {
-  if (!place.is_none()) AllocatorFor(PlaceFrom(place));
-  Tensor value = TensorFromArray(array);
+  Device* device = place.is_none() ? handle.Get().device() : DeviceOf(PlaceFrom(place));
+  Tensor value = TensorFromArray(array).On(device);
   value.ShareLoD(handle.Get(), SIZE_MAX);
   Assign(handle, std::move(value));
 }
@@ -139,7 +139,10 @@ py::object ToDLPack(const TensorHandle& handle, py::handle stream,
                     device->second, ")"});
   }
   const bool copies = copy.value_or(false);
-  const Tensor tensor = copies ? Initialized(handle).Clone() : Initialized(handle);
+  if (!copies && handle.Get().device() != nullptr) {
+    RefuseExchange({"a tensor in a plug-in's memory cannot be shared; pass copy=True"});
+  }
+  const Tensor tensor = copies ? Initialized(handle).On(nullptr).Clone() : Initialized(handle);
   return max_version && max_version->first >= 1
              ? MakeCapsule<DLManagedTensorVersioned>(tensor, copies)
              : MakeCapsule<DLManagedTensor>(tensor, copies);
@@ -207,7 +210,9 @@ TensorHandle FromCapsule(py::handle object, std::optional<bool> copy) {
 
 py::object ToArray(const TensorHandle& handle, py::handle dtype, std::optional<bool> copy) {
   const Tensor tensor = Initialized(handle);
-  py::object array = ArrayView(copy == false ? tensor : tensor.Clone());
+  py::object array = ArrayView(copy == false                ? tensor
+                               : tensor.device() != nullptr ? tensor.On(nullptr)
+                                                            : tensor.Clone());
   if (dtype.is_none()) return array;
   py::object converted = array.attr("astype")(dtype, "copy"_a = false);
   OARLOCK_CHECK(copy != false || converted.is(array), "a tensor of ", tensor.dtype(),
@@ -220,7 +225,7 @@ std::string Describe(const TensorHandle& handle) {
   if (!tensor.initialized()) return "LoDTensor(not initialized)";
   std::string text = Join({"LoDTensor(", tensor.dtype(), tensor.shape()});
   for (const Ints& offsets : tensor.lod()) text += Join({", offsets ", offsets});
-  return Join({text, ")\n", std::string(py::str(ArrayView(tensor)))});
+  return Join({text, ")\n", std::string(py::str(ArrayView(tensor.On(nullptr))))});
 }
 
 }  // namespace
@@ -304,8 +309,7 @@ void BindTensor(py::module_& module) {
       .def("_set_dims", SetDims)
       .def("_copy",
            [](Self self, py::handle place) {
-             AllocatorFor(PlaceFrom(place));
-             return TensorHandle(self.Get().Clone());
+             return TensorHandle(self.Get().On(DeviceOf(PlaceFrom(place))).Clone());
            })
       .def("_assign", [](Self self, Self source) { Assign(self, Initialized(source)); })
       .def("_share_data_with", [](Self self, Self source) { self.Put(Initialized(source)); })

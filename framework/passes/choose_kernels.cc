@@ -2,6 +2,7 @@
 
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
+#include "framework/storage.h"
 
 namespace oarlock {
 namespace {
@@ -20,19 +21,56 @@ class KernelChooser {
         throw;
       }
     }
-    for (auto& port : segment_.outputs)
-      port.value = InLayout(port.value, {}, producers_[port.value]);
+    for (auto& port : segment_.outputs) {
+      if (producers_.contains(port.value))
+        port.value = InLayout(port.value, {}, producers_[port.value]);
+    }
   }
 
  private:
-  // The value itself, or a copy in that layout, which later readers share.
-  ValueId InLayout(ValueId id, const Layout& layout, const GraphOp* source) {
+  // For whom a conversion is made, and where it may run.
+  struct Origin {
+    const GraphOp* source;
+    PlaceChoice place;
+  };
+
+  // The value itself, or a copy on that device, which later readers share.
+  ValueId OnDevice(ValueId id, Device* device, const Origin& origin) {
+    TensorMeta meta = segment_.Meta(id);
+    if (meta.device == device) return id;
+    const auto [entry, added] = transfers_.try_emplace({id, device});
+    if (!added) return entry->second;
+    meta.device = device;
+    entry->second = segment_.AddValue(meta);
+    Step step{{&GetOp(op_names::kCopy), {{"layout", meta.layout}}, {{id}}, {{entry->second}}},
+              origin.source,
+              origin.place};
+    step.kernel_name = Join({"transfer/", device != nullptr ? "to_device" : "to_host"});
+    step.transfers = true;
+    step.kernel = [](const KernelContext& ctx) {
+      const Tensor& from = ctx.InputTensor("X");
+      const Tensor& to = ctx.OutputTensor("Out");
+      to.storage()->MarkWritten();
+      CopyMemory(to.device(), to.address(), from.device(), from.address(), from.bytes());
+    };
+    producers_[entry->second] = origin;
+    segment_.steps.push_back(std::move(step));
+    return entry->second;
+  }
+
+  // Likewise, in that layout.
+  ValueId InLayout(ValueId id, const Layout& layout, const Origin& origin) {
     TensorMeta meta = segment_.Meta(id);
     if (SameMemoryOrder(meta.shape, meta.layout, layout)) return id;
     const auto [entry, added] = copies_.try_emplace({id, Strides(meta.shape, layout)});
     if (added) {
+      // A device's kernels write plain outputs alone.
+      const PlaceChoice place =
+          meta.device != nullptr && layout.empty() ? origin.place : PlaceChoice{};
       entry->second = segment_.AddValue(std::move(meta));
-      Add({{&GetOp(op_names::kCopy), {{"layout", layout}}, {{id}}, {{entry->second}}}, source});
+      Add({{&GetOp(op_names::kCopy), {{"layout", layout}}, {{id}}, {{entry->second}}},
+           origin.source,
+           place});
     }
     return entry->second;
   }
@@ -43,13 +81,14 @@ class KernelChooser {
     for (const std::string& place : {step.place.name, std::string(kCpu)}) {
       for (const KernelDef& kernel : kernels) {
         if (kernel.place != place || !kernel.dtypes.Has(dtype)) continue;
-        PrepareContext context(step.call, segment_, step.place.asked_for);
+        PrepareContext context(step.call, segment_, step.place.asked_for,
+                               place == kCpu ? nullptr : step.place.device);
         step.kernel = kernel.prepare(context);
         if (!step.kernel) continue;
         const std::string& detail = context.choices().detail;
         step.kernel_name =
             Join({step.call.def->type, "/", kernel.name, detail.empty() ? "" : ":", detail});
-        step.place.name = place;
+        step.place = {place, step.place.asked_for, context.device()};
         return std::move(context.choices());
       }
     }
@@ -60,12 +99,17 @@ class KernelChooser {
   void Add(Step step) {
     // InferShape copies metas whole, but only a kernel may choose a layout.
     ForEachValue(step.call.outputs, [&](ValueId id) { segment_.metas[id].layout.clear(); });
+    const Origin origin{step.source, step.place};
     PrepareContext::Choices choices = Prepare(step);
+    const bool is_view = choices.viewed_input >= 0;
     for (size_t slot = 0; slot < step.call.inputs.size(); ++slot) {
       for (ValueId& id : step.call.inputs[slot]) {
-        if (id != kNoValue) id = InLayout(id, choices.input_layouts[slot], step.source);
+        if (id == kNoValue) continue;
+        id = InLayout(id, choices.input_layouts[slot], origin);
+        if (!is_view) id = OnDevice(id, step.place.device, origin);
       }
     }
+    if (is_view) step.viewed = step.call.inputs[choices.viewed_input][0];
     bool all_empty = true;
     for (size_t slot = 0; slot < step.call.outputs.size(); ++slot) {
       for (const ValueId id : step.call.outputs[slot]) {
@@ -74,18 +118,20 @@ class KernelChooser {
         if (!SameMemoryOrder(meta.shape, layout, {})) meta.layout = layout;
         all_empty = all_empty && IsKnown(meta.shape) && meta.numel() == 0 && !meta.sparse() &&
                     meta.lod.source != id;
-        producers_[id] = step.source;
+        meta.device = is_view ? segment_.Meta(step.viewed).device : step.place.device;
+        producers_[id] = origin;
       }
     }
-    if (choices.viewed_input >= 0) step.viewed = step.call.inputs[choices.viewed_input][0];
-    step.skipped = all_empty || step.viewed != kNoValue;
+
+    step.skipped = all_empty || is_view;
     step.scratch_bytes = step.skipped ? 0 : choices.scratch_bytes;
     segment_.steps.push_back(std::move(step));
   }
 
   Segment& segment_;
   std::map<std::pair<ValueId, Ints>, ValueId> copies_;
-  std::map<ValueId, const GraphOp*> producers_;
+  std::map<std::pair<ValueId, Device*>, ValueId> transfers_;
+  std::map<ValueId, Origin> producers_;
 };
 
 }  // namespace

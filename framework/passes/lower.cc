@@ -44,6 +44,7 @@ class Lowerer final : public Lowering {
       ++end;
     }
     segment_.end = end;
+    segment_.device = place.device;
     for (const auto& [graph_value, value] : written_) {
       if (graph_.values[graph_value].needed_until > end)
         segment_.outputs.push_back({graph_value, value});
@@ -143,9 +144,12 @@ class Lowerer final : public Lowering {
     for (const KernelDef& kernel : KernelsOf(call.def->type)) {
       if (!kernel.dtypes.Has(dtype) || (kernel.place != kCpu && kernel.place != place_.name))
         continue;
-      // Once steps are laid out it is too late to decompose, so learn now whether it declines.
-      PrepareContext probe(call, *this, place_.asked_for);
-      if (!call.def->decompose || kernel.prepare(probe)) return true;
+      // Once steps are laid out it is too late to decompose or widen, so learn now if it declines.
+      PrepareContext probe(call, *this, place_.asked_for,
+                           kernel.place == kCpu ? nullptr : place_.device);
+      const bool has_no_other_way =
+          !call.def->decompose && (Widened(dtype) == dtype || kernel.place == kCpu);
+      if (has_no_other_way || kernel.prepare(probe)) return true;
     }
     return false;
   }

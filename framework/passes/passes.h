@@ -19,8 +19,8 @@ void DropDeadSteps(Segment& segment);
 // Folds the addition of a bias into the convolution or matrix product before it.
 void FuseBias(Segment& segment);
 
-// Prepares a kernel for every step, and converts layouts where neighbours disagree. The segment's
-// outputs end up plain.
+// Prepares a kernel for every step, and converts layouts and moves values between the host and the
+// device where neighbours disagree. The segment's outputs end up plain.
 void ChooseKernels(Segment& segment);
 
 // Gives every value and scratch buffer its memory, reusing what is no longer needed.

@@ -46,12 +46,13 @@ class MemoryPlanner {
 
   void Run() {
     FindLifetimes();
-    std::vector<ArenaBuffer> buffers;
+    std::map<const Device*, std::vector<ArenaBuffer>> buffers;
     std::vector<std::pair<ValueId, size_t>> born;
     for (size_t index = 0; index < segment_.steps.size(); ++index) {
       Step& step = segment_.steps[index];
       if (step.scratch_bytes > 0)
-        buffers.push_back({step.scratch_bytes, index, index, &step.scratch_offset});
+        buffers[step.place.device].push_back(
+            {step.scratch_bytes, index, index, &step.scratch_offset});
       ForEachValue(step.call.outputs, [&](ValueId id) {
         segment_.placements[id] = Place(step, index, id);
         if (segment_.placements[id].kind == kArena) born.emplace_back(id, index);
@@ -59,10 +60,13 @@ class MemoryPlanner {
     }
     for (const auto& [id, index] : born) {
       const TensorMeta& meta = segment_.Meta(id);
-      buffers.push_back({ByteSize(meta.dtype, meta.shape), index, values_[id].last_step,
-                         &segment_.placements[id].offset});
+      buffers[meta.device].push_back({ByteSize(meta.dtype, meta.shape), index,
+                                      values_[id].last_step, &segment_.placements[id].offset});
     }
-    segment_.arena_bytes = PackArena(std::move(buffers));
+    for (auto& [device, all] : buffers) {
+      (device != nullptr ? segment_.device_arena_bytes : segment_.arena_bytes) =
+          PackArena(std::move(all));
+    }
   }
 
  private:
@@ -105,8 +109,7 @@ class MemoryPlanner {
       ForEachValue(step.call.inputs,
                    [&](ValueId id) { readers += OwnerOf(id) == OwnerOf(input) ? 1 : 0; });
       if (readers == 1 && MemoryOf(input).last_step == index && !MemoryOf(input).escapes &&
-          source.dtype == result.dtype && source.shape == result.shape &&
-          SameMemoryOrder(result.shape, source.layout, result.layout)) {
+          OccupyAlike(source, result)) {
         return input;
       }
     }

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from oarlock import _core, errors, ops, registry
+from oarlock import _core, _plugins, errors, ops, registry
 from oarlock._dlpack import from_dlpack
 from oarlock._places import (
     CPUPlace,
@@ -14,6 +14,8 @@ from oarlock._places import (
     NPUPlace,
     XPUPlace,
 )
+from oarlock._plugins import load_plugin
+from oarlock._python_op import TensorSpec, register_op
 from oarlock._settings import get_flags, seed, set_flags
 from oarlock.errors import Error
 
@@ -27,17 +29,21 @@ __all__ = [
     "MKLDNNPlace",
     "MLUPlace",
     "NPUPlace",
+    "TensorSpec",
     "XPUPlace",
     "errors",
     "from_dlpack",
     "get_flags",
+    "load_plugin",
     "ops",
+    "register_op",
     "registry",
     "seed",
     "set_flags",
 ]
 
 _core.load_flags_from_environment()
+_plugins.load_plugins_from_environment()
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,4 +1,4 @@
-"""Where ops run. Any place can be made; using one that this build lacks raises."""
+"""Where ops run. Any place can be made; using one whose plug-in is not loaded raises."""
 
 import numbers
 

@@ -29,6 +29,10 @@ class OutOfMemoryError(Error, MemoryError):
     """An allocation that failed."""
 
 
+class KernelFault(Error, AssertionError):
+    """A kernel that broke its contract, as found by `FLAGS_check_kernels`."""
+
+
 # In the order of ErrorKind in platform/errors.h.
 _BY_KIND = (
     InvalidValueError,
@@ -37,4 +41,5 @@ _BY_KIND = (
     StateError,
     UnimplementedError,
     OutOfMemoryError,
+    KernelFault,
 )

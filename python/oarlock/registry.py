@@ -7,7 +7,17 @@ from typing import Any
 from oarlock import _core
 from oarlock.errors import InvalidTypeError
 
-__all__ = ["Attr", "Kernel", "KernelUse", "Schema", "Slot", "kernels", "op_types", "schema"]
+__all__ = [
+    "Attr",
+    "Kernel",
+    "KernelUse",
+    "Schema",
+    "Slot",
+    "kernels",
+    "op_types",
+    "places",
+    "schema",
+]
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,11 @@ class KernelUse:
 def op_types() -> list[str]:
     """The declared types, sorted. Each differentiable one also answers to `<type>_grad`."""
     return _core.op_types()
+
+
+def places() -> list[str]:
+    """The names of the places that can run ops, those of loaded plug-ins included."""
+    return _core.place_names()
 
 
 def schema(op_type: str) -> Schema:

@@ -164,7 +164,7 @@ TEST(Flags, ComeFromTheEnvironment) {
 }
 
 TEST(Places, AreAnOpenSet) {
-  struct Counting final : Allocator {
+  struct Counting final : Device {
     MemoryBlock Allocate(size_t bytes) override {
       ++live;
       return HostAllocator().Allocate(bytes);
@@ -173,20 +173,37 @@ TEST(Places, AreAnOpenSet) {
       --live;
       HostAllocator().Free(block);
     }
+    void Copy(void* to, const void* from, size_t bytes, Direction direction) override {
+      std::memcpy(to, from, bytes);
+      copies.push_back(direction);
+    }
+    void Synchronize() override {}
+
     int live = 0;
+    std::vector<Direction> copies;
   };
-  static Counting allocator;
+  static Counting first;
+  static Counting second;
   const Place place{"abacus", 1};
   EXPECT_FALSE(IsAvailable(place));
-  EXPECT_ERROR(Tensor(DataType::kInt8, {1}, place), kState, "abacus:1", "cpu", "mkldnn");
+  EXPECT_ERROR(DeviceOf(place), kState, "abacus:1", "cpu", "mkldnn", "load_plugin");
 
-  RegisterPlace(place.name, allocator);
+  RegisterPlace(place.name, {&first, &second});
+  EXPECT_EQ(DeviceOf(place), &second);
+  EXPECT_ERROR(DeviceOf({"abacus", 2}), kState, "abacus:2", "2 devices");
   {
-    const Tensor tensor(DataType::kInt8, {1}, place);
-    EXPECT_EQ(allocator.live, 1);
+    Tensor host(DataType::kInt64, {1});
+    *host.mutable_data<int64_t>() = 7;
+    const Tensor moved = host.On(&first).On(&second).Clone();
+    EXPECT_EQ(second.live, 1);
+    EXPECT_ERROR(moved.raw(), kState, "device's memory");
+    EXPECT_EQ(moved.ToInts(), Ints{7});
   }
-  EXPECT_EQ(allocator.live, 0);
-  EXPECT_ERROR(RegisterPlace(place.name, allocator), kValue, "already registered");
+  using enum Device::Direction;
+  EXPECT_EQ(first.copies, (std::vector{kToDevice, kToHost}));
+  EXPECT_EQ(second.copies, (std::vector{kToDevice, kWithin, kToHost}));
+  EXPECT_EQ(first.live + second.live, 0);
+  EXPECT_ERROR(RegisterPlace(place.name, {&first}), kValue, "already registered");
 }
 
 TEST(VectorTargets, AreChosenByName) {

@@ -1,0 +1,108 @@
+#include "platform/plugin_device.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "platform/errors.h"
+
+namespace oarlock {
+namespace {
+
+// The sizes of ABI 1 as first released. Later fields must be read only where `size` reaches them.
+constexpr size_t kLeastPluginSize = offsetof(OarlockPlugin, kernel_count) + sizeof(size_t);
+constexpr size_t kLeastKernelSize = offsetof(OarlockKernel, run) + sizeof(void*);
+
+static_assert(static_cast<int>(Device::Direction::kToDevice) == OARLOCK_TO_DEVICE &&
+              static_cast<int>(Device::Direction::kToHost) == OARLOCK_TO_HOST &&
+              static_cast<int>(Device::Direction::kWithin) == OARLOCK_WITHIN_DEVICE);
+
+ErrorKind KindOf(OarlockStatus status) {
+  switch (status) {
+    case OARLOCK_BAD_VALUE:
+      return ErrorKind::kValue;
+    case OARLOCK_BAD_INDEX:
+      return ErrorKind::kIndex;
+    case OARLOCK_OUT_OF_MEMORY:
+      return ErrorKind::kMemory;
+    default:
+      return ErrorKind::kState;
+  }
+}
+
+}  // namespace
+
+void* OpenLibrary(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  OARLOCK_CHECK(library, "cannot load ", path, " as a shared library: ", std::string(dlerror()));
+  return library;
+}
+
+const OarlockPlugin& OpenPlugin(const std::string& path) {
+  const auto entry =
+      reinterpret_cast<decltype(&oarlock_plugin)>(dlsym(OpenLibrary(path), "oarlock_plugin"));
+  OARLOCK_CHECK(entry, path, " is no plug-in: it must export the function oarlock_plugin");
+  const OarlockPlugin* plugin = entry();
+  OARLOCK_CHECK(plugin, "the plug-in ", path, " must give a table, but gave null");
+  OARLOCK_CHECK(plugin->abi == OARLOCK_PLUGIN_ABI, "the plug-in ", path, " has ABI version ",
+                plugin->abi, ", but this oarlock takes version ", OARLOCK_PLUGIN_ABI,
+                ". Build it again against platform/plugin.h");
+  OARLOCK_CHECK(plugin->size >= kLeastPluginSize, "the table of the plug-in ", path, " must have ",
+                kLeastPluginSize, " bytes or more, but says it has ", plugin->size);
+  const auto expect = [&](bool present, const char* field) {
+    OARLOCK_CHECK(present, "the table of the plug-in ", path, " lacks ", field);
+  };
+  expect(plugin->name != nullptr, "name");
+  expect(plugin->init != nullptr, "init");
+  expect(plugin->last_error != nullptr, "last_error");
+  expect(plugin->create_stream != nullptr, "create_stream");
+  expect(plugin->synchronize != nullptr, "synchronize");
+  expect(plugin->allocate != nullptr, "allocate");
+  expect(plugin->release != nullptr, "release");
+  expect(plugin->copy != nullptr, "copy");
+  expect(plugin->kernels != nullptr || plugin->kernel_count == 0, "kernels");
+  for (size_t i = 0; i < plugin->kernel_count; ++i) {
+    const OarlockKernel* kernel = plugin->kernels[i];
+    OARLOCK_CHECK(kernel && kernel->size >= kLeastKernelSize && kernel->op_type && kernel->name &&
+                      kernel->run,
+                  "kernel ", i, " of the plug-in ", path,
+                  " must have its size, op_type, name and run");
+  }
+  return *plugin;
+}
+
+void CheckStatus(const OarlockPlugin& plugin, OarlockStatus status, std::string_view doing) {
+  if (status == OARLOCK_OK) return;
+  const char* reason = plugin.last_error();
+  Fail(KindOf(status), {"the plug-in '", plugin.name, "' cannot ", doing, ": ",
+                        reason != nullptr ? reason : "it gives no reason"});
+}
+
+void* PluginDevice::stream() {
+  const std::scoped_lock lock(mutex_);
+  if (!has_stream_)
+    CheckStatus(plugin_, plugin_.create_stream(index_, &stream_), "create a stream");
+  has_stream_ = true;
+  return stream_;
+}
+
+MemoryBlock PluginDevice::Allocate(size_t bytes) {
+  MemoryBlock block{nullptr, std::max<size_t>(bytes, 1)};
+  CheckStatus(plugin_, plugin_.allocate(stream(), block.bytes, &block.data), "allocate");
+  return block;
+}
+
+void PluginDevice::Free(MemoryBlock block) { plugin_.release(stream_, block.data); }
+
+void PluginDevice::Copy(void* to, const void* from, size_t bytes, Direction direction) {
+  CheckStatus(plugin_,
+              plugin_.copy(stream(), to, from, bytes, static_cast<OarlockDirection>(direction)),
+              "copy");
+  if (direction != Direction::kWithin) Synchronize();
+}
+
+void PluginDevice::Synchronize() {
+  CheckStatus(plugin_, plugin_.synchronize(stream()), "finish its work");
+}
+
+}  // namespace oarlock

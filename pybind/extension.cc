@@ -1,0 +1,118 @@
+// Ops written in Python, and the loading of op libraries and plug-ins.
+#include "framework/extension.h"
+
+#include "framework/gradient_op.h"
+#include "framework/storage.h"
+#include "pybind/bindings.h"
+
+namespace oarlock::bindings {
+namespace {
+
+// Runs `work` under the GIL. An oarlock.Error from it goes on as an Error, so that it is blamed on
+// the op. Any other, such as KeyboardInterrupt, passes as it is.
+void InPython(FunctionRef<void()> work) {
+  const py::gil_scoped_acquire gil;
+  try {
+    work();
+  } catch (const py::error_already_set& error) {
+    uint8_t kind = 0;
+    for (const py::handle type : FromPackage("oarlock.errors", "_BY_KIND")) {
+      if (error.matches(type))
+        std::throw_with_nested(Error(ErrorKind{kind}, py::str(error.value())));
+      ++kind;
+    }
+    throw;
+  }
+}
+
+py::dict AttributesOf(const OpContext& ctx) {
+  py::dict attrs;
+  for (const auto& [name, value] : ctx.call().attrs)
+    attrs[py::str(name)] = AttributeToPython(value);
+  return attrs;
+}
+
+py::tuple Describe(const TensorMeta& meta) {
+  return py::make_tuple(static_cast<int>(meta.dtype), meta.shape);
+}
+
+// An output has the first input's LoD if it may have as many rows.
+void InferShape(py::handle infer, ShapeContext& ctx) {
+  py::dict inputs;
+  for (const SlotDef& slot : ctx.def().inputs)
+    inputs[py::str(slot.name)] = Describe(ctx.Input(slot.name));
+  const py::object outputs = infer(inputs, AttributesOf(ctx));
+  const TensorMeta first =
+      ctx.def().inputs.empty() ? TensorMeta{} : ctx.Input(ctx.def().inputs[0].name);
+  for (const SlotDef& slot : ctx.def().outputs) {
+    const auto [code, shape] = outputs[py::str(slot.name)].cast<std::pair<int, Shape>>();
+    const bool keeps_rows = !shape.empty() && first.rank() > 0 && shape[0] == first.shape[0];
+    ctx.Set(slot.name, {DataTypeFromCode(code), shape, keeps_rows ? first.lod : LoDMeta{}});
+  }
+}
+
+// `run` fills the arrays of the outputs. Only in an audit, which catches it, may it write to
+// inputs.
+void RunKernel(py::handle run, const KernelContext& ctx) {
+  py::dict inputs;
+  for (const SlotDef& slot : ctx.def().inputs) {
+    if (!ctx.Has(slot.name)) continue;
+    const py::object array = ArrayView(ctx.InputTensor(slot.name));
+    array.attr("flags").attr("writeable") = ctx.is_audit();
+    inputs[py::str(slot.name)] = array;
+  }
+  py::dict outputs;
+  for (const SlotDef& slot : ctx.def().outputs) {
+    if (ctx.HasOutput(slot.name))
+      outputs[py::str(slot.name)] = ArrayView(ctx.OutputTensor(slot.name));
+  }
+  run(inputs, outputs, AttributesOf(ctx));
+}
+
+// 16-bit floats are left out, so that they are computed in float32.
+void RegisterPythonKernel(const std::string& type, py::handle run) {
+  const DataTypes dtypes =
+      DataTypes{DataType::kFloat32, DataType::kFloat64} | kIntegers | kComplexes | kBools;
+  RegisterKernel(type, kCpu, dtypes, "python", [run](PrepareContext& /*ctx*/) {
+    return [run](const KernelContext& ctx) { InPython([&] { RunKernel(run, ctx); }); };
+  });
+}
+
+// The registry never forgets an op, so `callbacks` gets a reference that is never given back.
+void RegisterPythonOp(const std::string& type, const std::string& doc, const Strings& inputs,
+                      const Strings& outputs, const py::dict& attrs, const py::tuple& callbacks) {
+  const py::handle infer = callbacks[0];
+  const py::handle forward = callbacks[1];
+  const py::handle backward = callbacks[2];
+  RegisterAtomically([&] {
+    OpDeclaration op = Op(type).Doc(doc);
+    op.InferShape([infer](ShapeContext& ctx) { InPython([&] { InferShape(infer, ctx); }); });
+    for (const std::string& slot : inputs) op.Input(slot);
+    for (const std::string& slot : outputs) op.Output(slot);
+    for (const auto& [key, value] : attrs) {
+      const std::string name = py::str(key);
+      const std::optional<Attribute> default_value = AttributeFromPython(value);
+      OARLOCK_CHECK_AS(kType, default_value, "op '", type, "': the default of attribute ", name,
+                       " must be a number, a string or a list of them, but got ",
+                       std::string(py::repr(value)));
+      op.Attr(name, *default_value);
+    }
+    RegisterPythonKernel(type, forward);
+    if (backward.is_none()) return;
+    for (const Strings* slots : {&inputs, &outputs}) {
+      for (const std::string& slot : *slots) op.GradientReads({slot});
+    }
+    RegisterPythonKernel(Join({type, kGradTypeSuffix}), backward);
+  });
+  callbacks.inc_ref();
+}
+
+}  // namespace
+
+void BindExtensions(py::module_& module) {
+  module.def("register_python_op", RegisterPythonOp);
+  module.def("load_op_library", LoadOpLibrary);
+  module.def("load_plugin", LoadPlugin);
+}
+
+}  // namespace oarlock::bindings
