@@ -23,13 +23,15 @@ def make_model(arrays: dict[str, Any]) -> Any:
         return [layer, nn.BatchNorm2d(len(weight)), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
 
     def dense(name: str) -> Any:
-        layer = nn.Linear(*arrays[f"{name}.w_0"].shape)
+        layer = nn.Linear(*arrays[f"{name}.w_0"].shape, bias=f"{name}.b_0" in arrays)
         layer.weight.data.copy_(arrays[f"{name}.w_0"].T)
-        layer.bias.data.copy_(arrays[f"{name}.b_0"])
+        if layer.bias is not None:
+            layer.bias.data.copy_(arrays[f"{name}.b_0"])
         return layer
 
-    head = [nn.Flatten(), dense("hidden"), nn.ReLU(inplace=True), dense("logits")]
-    return nn.Sequential(*convolution(0), *convolution(1), *head)
+    hidden = dense("hidden")
+    head = [hidden, nn.BatchNorm1d(hidden.out_features), nn.ReLU(inplace=True), dense("logits")]
+    return nn.Sequential(*convolution(0), *convolution(1), nn.Flatten(), *head)
 
 
 def make_step(arrays: dict[str, Any], memory_format: Any, adam: dict[str, bool]) -> Step:

@@ -34,7 +34,9 @@ def _logits(image: fluid.Variable) -> fluid.Variable:
         )
         features = layers.batch_norm(features, act="relu", name=f"norm{index}")
         features = layers.pool2d(features, pool_size=2, pool_stride=2)
-    hidden = layers.fc(features, HIDDEN, act="relu", name="hidden")
+    # Without normalization, Adam's first steps push many of these units below 0 for good.
+    hidden = layers.fc(features, HIDDEN, bias_attr=False, name="hidden")
+    hidden = layers.batch_norm(hidden, act="relu", name="hidden_norm")
     return layers.fc(hidden, CLASSES, name="logits")
 
 
