@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -40,6 +41,8 @@ def _check(way: str, scratch: Path, reuse_deps: bool) -> None:
     build_env = dict(env)
     if reuse_deps:
         build_env["OARLOCK_DEPS"] = str(environment.DEPS)
+        # ccache keys on the compiler's name, and pip would take the one that built Python.
+        build_env["CXX"] = shlex.join(compiler())
     else:
         build_env["XDG_CACHE_HOME"] = str(cache)
 
