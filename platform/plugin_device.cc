@@ -1,8 +1,11 @@
 #include "platform/plugin_device.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <algorithm>
+#include <cstring>
+#include <fstream>
 
 #include "platform/errors.h"
 
@@ -16,6 +19,27 @@ constexpr size_t kLeastKernelSize = offsetof(OarlockKernel, run) + sizeof(void*)
 static_assert(static_cast<int>(Device::Direction::kToDevice) == OARLOCK_TO_DEVICE &&
               static_cast<int>(Device::Direction::kToHost) == OARLOCK_TO_HOST &&
               static_cast<int>(Device::Direction::kWithin) == OARLOCK_WITHIN_DEVICE);
+
+// dlopen maps a library's segments unchecked, and reading past the file's end would kill the
+// process.
+void CheckNotCutShort(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const auto size = static_cast<uint64_t>(file.tellg());
+  const auto read = [&](uint64_t offset, auto& record) {
+    return file.seekg(static_cast<std::streamoff>(offset))
+        .read(reinterpret_cast<char*>(&record), sizeof record)
+        .good();
+  };
+  Elf64_Ehdr header;
+  if (!read(0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return;
+  Elf64_Phdr segment;
+  for (size_t i = 0; i < header.e_phnum && read(header.e_phoff + i * sizeof segment, segment);
+       ++i) {
+    const uint64_t end = segment.p_offset + segment.p_filesz;
+    OARLOCK_CHECK(end <= size, path, " is cut short: expected ", end, " bytes or more, but got ",
+                  size);
+  }
+}
 
 ErrorKind KindOf(OarlockStatus status) {
   switch (status) {
@@ -33,6 +57,7 @@ ErrorKind KindOf(OarlockStatus status) {
 }  // namespace
 
 void* OpenLibrary(const std::string& path) {
+  CheckNotCutShort(path);
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   OARLOCK_CHECK(library, "cannot load ", path, " as a shared library: ", std::string(dlerror()));
   return library;

@@ -272,7 +272,7 @@ py::tuple SchemaRecord(const std::string& type) {
                        attr.default_value ? AttributeToPython(*attr.default_value) : py::none()));
   }
   return py::make_tuple(def.doc, SlotRecords(def.inputs), SlotRecords(def.outputs), attrs,
-                        FindOp(Join({type, kGradTypeSuffix})) != nullptr);
+                        FindOp(Join({type, kGradTypeSuffix})) != nullptr, def.random);
 }
 
 }  // namespace

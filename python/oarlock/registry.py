@@ -47,6 +47,7 @@ class Schema:
     outputs: tuple[Slot, ...]
     attrs: tuple[Attr, ...]
     differentiable: bool
+    random: bool
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def schema(op_type: str) -> Schema:
 
 @functools.cache
 def _schema(op_type: str) -> Schema:
-    doc, inputs, outputs, attrs, differentiable = _core.schema(op_type)
+    doc, inputs, outputs, attrs, differentiable, random = _core.schema(op_type)
     return Schema(
         op_type,
         doc,
@@ -96,6 +97,7 @@ def _schema(op_type: str) -> Schema:
             for name, kind, default in attrs
         ),
         differentiable,
+        random,
     )
 
 

@@ -4,6 +4,7 @@ import struct
 
 from oarlock import _core, _dtypes
 from oarlock._dtypes import VarType
+from oarlock._places import Place
 from oarlock.errors import InvalidValueError, StateError, UnimplementedError
 from oarlock.fluid._variable import Variable
 
@@ -94,9 +95,9 @@ def parse(variable: Variable, stream: bytes, offset: int) -> tuple[Value, int]:
     return value, end
 
 
-def store(held: _core.Variable, value: Value) -> None:
+def store(held: _core.Variable, value: Value, place: Place) -> None:
     if isinstance(value, _core.LoDTensor):
-        held.get_tensor()._assign(value)
+        held.get_tensor()._assign(value._copy(place))
         return
     target = held.get_selected_rows()
     target.set_rows(value.rows())

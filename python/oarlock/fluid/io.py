@@ -148,7 +148,7 @@ def load_vars(
                 f"at {offset} bytes, but it has {len(stream)}"
             )
     for name, value in loaded.items():
-        _streams.store(scope.find_var(name) or scope.var(name), value)
+        _streams.store(scope.find_var(name) or scope.var(name), value, executor.place)
 
 
 def save_params(

@@ -1,5 +1,7 @@
 """Layers hand the right slots and attributes to their ops. The ops have tests of their own."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -36,6 +38,7 @@ def huber(r, delta):
 
 CASES = {
     "abs": (lambda: L.abs(c(X)), abs(X)),
+    "erf": (lambda: L.erf(c(P)), np.vectorize(math.erf)(P)),
     "log1p": (lambda: L.log1p(c(P)), np.log1p(P)),
     "leaky_relu": (lambda: L.leaky_relu(c(X), 0.3), np.where(X > 0, X, 0.3 * X)),
     "relu6": (lambda: L.relu6(c(X), 0.5), X.clip(0, 0.5)),

@@ -3,6 +3,7 @@
 from oarlock.fluid.layers.activation import (
     abs,
     elu,
+    erf,
     exp,
     gelu,
     hard_shrink,
@@ -178,6 +179,7 @@ __all__ = [
     "elu",
     "embedding",
     "equal",
+    "erf",
     "exp",
     "expand",
     "fc",

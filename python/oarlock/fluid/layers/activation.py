@@ -23,6 +23,7 @@ def _unary(op_type: str) -> _Unary:
 abs = _unary("abs")
 exp = _unary("exp")
 log = _unary("log")
+erf = _unary("erf")
 log1p = _unary("log1p")
 reciprocal = _unary("reciprocal")
 relu = _unary("relu")
