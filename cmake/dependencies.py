@@ -11,6 +11,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -66,7 +67,25 @@ async def install(prefix: Path) -> None:
         for folder in packages.glob(f"**/{name}-[0-9]*/info/licenses"):
             shutil.copytree(folder, prefix / "licenses" / name, dirs_exist_ok=True)
     shutil.copytree(prefix / "share" / "licenses", prefix / "licenses", dirs_exist_ok=True)
-    shutil.rmtree(packages)
+    shutil.rmtree(packages, ignore_errors=True)
+
+
+def weaken_unique_symbols(library: Path) -> None:
+    """The loader merges GNU_UNIQUE symbols across a process, whatever their libraries are named.
+
+    Two copies of libstdc++ would then share the numbers of their locale facets, and the second to
+    load would crash on printing an integer. Neither patchelf nor objcopy rebinds dynamic symbols.
+    """
+    dynamic_symbols, symbol_size, info_offset, unique, weak = 11, 24, 4, 10, 2  # Of 64-bit ELF.
+    image = bytearray(library.read_bytes())
+    table, header_size, count = struct.unpack_from("<40xQ10xHH", image)
+    for index in range(count):
+        kind, start, size = struct.unpack_from("<4xI16xQQ", image, table + index * header_size)
+        if kind == dynamic_symbols:
+            for info in range(start + info_offset, start + size, symbol_size):
+                if image[info] >> 4 == unique:
+                    image[info] = weak << 4 | image[info] & 0xF
+    library.write_bytes(image)
 
 
 def make_private(prefix: Path) -> None:
@@ -81,6 +100,7 @@ def make_private(prefix: Path) -> None:
         copy = runtime / f"liboarlock_{name}.so"
         shutil.copyfile(prefix / "lib" / file, copy)
         subprocess.run(["strip", "--strip-unneeded", copy], check=True)
+        weaken_unique_symbols(copy)
         for needed in patchelf("--print-needed", copy).split():
             if needed in private:
                 patchelf("--replace-needed", needed, private[needed], copy)

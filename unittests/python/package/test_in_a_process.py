@@ -58,3 +58,31 @@ def test_importing_leaves_the_command_lines_libraries_alone():
 
 def test_the_example_fits_its_curve():
     assert float(python(ROOT / "examples/fit_a_curve.py").split()[-1]) < 0.01
+
+
+STREAMS = """
+import ctypes, sys
+for step in sys.argv[2:]:
+    if step == "oarlock":
+        import oarlock
+    else:
+        library = ctypes.CDLL(sys.argv[1], getattr(ctypes, step))
+oarlock.set_flags({"FLAGS_v": 1})  # Logging uses our streams.
+print(oarlock.ops.relu(X=[-1.0, 2.0]).tolist(), library.digits(12345))
+"""
+
+
+@pytest.fixture(scope="module")
+def user_of_streams(tmp_path_factory):
+    library = tmp_path_factory.mktemp("streams") / "streams.so"
+    source = """#include <sstream>
+    extern "C" int digits(int n) { std::ostringstream out; out << n; return out.str().size(); }"""
+    command = [*compiler(), "-shared", "-fPIC", "-xc++", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    return library
+
+
+@pytest.mark.parametrize("mode", ["RTLD_LOCAL", "RTLD_GLOBAL"])
+@pytest.mark.parametrize("order", [1, -1], ids=["oarlock first", "system first"])
+def test_streams_work_in_both_copies_of_libstdcxx(user_of_streams, mode, order):
+    assert python("-c", STREAMS, user_of_streams, *["oarlock", mode][::order]) == "[0.0, 2.0] 5\n"
