@@ -1,0 +1,29 @@
+"""Opt-in import aliases, under which files written for Paddle run. docs/compat.md is the manual."""
+
+import sys
+
+from oarlock.compat._missing import MissingNameError
+from oarlock.errors import StateError
+
+__all__ = ["MissingNameError", "install"]
+
+
+def install() -> None:
+    """From now on `paddle`, `op_test` and their kin import as oarlock's. Calling twice is fine."""
+    from oarlock.compat._finders import AliasFinder, SiblingFinder
+
+    if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
+        return
+    for name in ("paddle", "op_test"):
+        if (module := sys.modules.get(name)) is not None:
+            raise StateError(
+                f"cannot alias '{name}': it is already imported, as {module!r}. "
+                "Call oarlock.compat.install() before anything imports it"
+            )
+    sys.meta_path.insert(0, AliasFinder())
+    sys.meta_path.append(SiblingFinder())
+
+
+def pytest_addoption() -> None:
+    """For `pytest -p oarlock.compat`. No other hook is sure to precede every conftest.py."""
+    install()
