@@ -72,3 +72,8 @@ install(TARGETS _core DESTINATION oarlock)
 install(TARGETS oarlock example_plugin DESTINATION oarlock/lib)
 install(FILES ${OARLOCK_RUNTIME_LIBRARIES} DESTINATION oarlock/lib)
 install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)
+# What an op outside the tree may include: the headers that need no third-party library.
+install(DIRECTORY platform framework operators DESTINATION oarlock/include
+  FILES_MATCHING PATTERN "*.h" PATTERN passes EXCLUDE PATTERN vector_targets.h EXCLUDE)
+install(DIRECTORY kernels/cpu DESTINATION oarlock/include/kernels
+  FILES_MATCHING PATTERN "*.h" PATTERN for_each_target.h EXCLUDE)

@@ -1,11 +1,13 @@
-"""Run by the Python of a clean environment: trains, and checks where each library came from."""
+"""Run by the Python of a clean environment: checks its libraries, trains and builds an op."""
 
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 # What any Linux has. The loader takes libgcc_s from wherever the process first met it.
@@ -35,6 +37,31 @@ def needed_libraries(extension: Path) -> set[Path]:
     return {Path(target.rsplit(" (", 1)[0]).resolve() for target in targets}
 
 
+def seconds_for_a_new_op() -> float:
+    """From `oarlock new-op` to its passing output and gradient checks, with an empty cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {**os.environ, "XDG_CACHE_HOME": f"{folder}/cache", "CCACHE_DISABLE": "1"}
+        script = Path(sys.prefix) / "bin/oarlock"
+        start = time.perf_counter()
+        subprocess.run([script, "new-op", "gate"], cwd=folder, env=env, check=True)
+        tests = ["TestGate.test_output", "TestGate.test_gradient"]
+        subprocess.run([sys.executable, "test_gate.py", *tests], cwd=folder, env=env, check=True)
+        return time.perf_counter() - start
+
+
+def check_headers(include: Path) -> None:
+    """Every header that ships compiles with no others than those."""
+    import oarlock
+
+    lines = [f'#include "{header.relative_to(include)}"' for header in include.rglob("*.h")]
+    lines.append("namespace oarlock { OARLOCK_REGISTER() {} }")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = folder
+        source = Path(folder, "headers.cc")
+        source.write_text("\n".join(lines))
+        oarlock.load_ops(source)
+
+
 def main(checkout: Path) -> None:
     import oarlock
 
@@ -55,6 +82,8 @@ def main(checkout: Path) -> None:
         sys.exit(f"expected an accuracy of 0.9 with conv2d on mkldnn, but got {accuracy}, {places}")
     bundled = sum(path.is_relative_to(package) for path in needed)
     print(f"{bundled} libraries come from the package, and the rest are the C runtime's.")
+    check_headers(package / "include")
+    print(f"From `oarlock new-op` to a passing gradient check: {seconds_for_a_new_op():.1f} s.")
 
 
 if __name__ == "__main__":

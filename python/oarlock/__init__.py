@@ -5,6 +5,7 @@ from types import ModuleType
 
 from oarlock import _core, _plugins, errors, ops, registry
 from oarlock._dlpack import from_dlpack
+from oarlock._op_library import get_include, load_ops
 from oarlock._places import (
     CPUPlace,
     CUDAPlace,
@@ -34,6 +35,8 @@ __all__ = [
     "errors",
     "from_dlpack",
     "get_flags",
+    "get_include",
+    "load_ops",
     "load_plugin",
     "ops",
     "register_op",
@@ -48,6 +51,6 @@ _plugins.load_plugins_from_environment()
 
 def __getattr__(name: str) -> ModuleType:
     # The larger parts load on first use, to keep `import oarlock` quick.
-    if name in ("fluid", "testing"):
+    if name in ("compat", "fluid", "testing"):
         return importlib.import_module(f"oarlock.{name}")
     raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

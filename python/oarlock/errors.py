@@ -29,6 +29,10 @@ class OutOfMemoryError(Error, MemoryError):
     """An allocation that failed."""
 
 
+class CompileError(Error, RuntimeError):
+    """A source file that `load_ops` or `load_plugin` could not compile."""
+
+
 class KernelFault(Error, AssertionError):
     """A kernel that broke its contract, as found by `FLAGS_check_kernels`."""
 

@@ -7,14 +7,16 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock._cli import train
+from oarlock._cli import compat, new_op, train
 from oarlock._cli.idx import DataError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    train.add_command(commands.add_parser("train", help=train.__doc__, description=train.__doc__))
+    for name, command in {"train": train, "new-op": new_op, "compat": compat}.items():
+        summary = command.__doc__
+        command.add_command(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)
     try:
         options.run(options)
