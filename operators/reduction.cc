@@ -21,8 +21,9 @@ void InferReduction(ShapeContext& ctx) {
   Shape shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const bool reduced = std::binary_search(axes.begin(), axes.end(), axis);
-    OARLOCK_CHECK(!reduced || x.shape[axis] != 0 || (type != "reduce_max" && type != "reduce_min"),
-                  "axis ", axis, " must have an element to pick, but X is ", x);
+    OARLOCK_CHECK(
+        !reduced || x.shape[axis] != 0 || !(type.ends_with("max") || type.ends_with("min")),
+        "axis ", axis, " must have an element to pick, but X is ", x);
     if (!reduced || ctx.Bool("keep_dim")) shape.push_back(reduced ? 1 : x.shape[axis]);
   }
   DataType dtype = x.dtype == DataType::kBool && type == "reduce_sum" ? DataType::kInt64 : x.dtype;
@@ -63,6 +64,8 @@ OARLOCK_REGISTER() {
             "prim.reduce_max");
   Reduction("reduce_min", "The minimum over `dim`. Ties share the gradient.", kReals,
             "prim.reduce_min");
+  Reduction("reduce_amax", "The same as reduce_max.", kReals, "prim.reduce_max");
+  Reduction("reduce_amin", "The same as reduce_min.", kReals, "prim.reduce_min");
   Reduction("reduce_all", "Whether all are true over `dim`.", kBools, "prim.reduce_prod");
   Reduction("reduce_any", "Whether any is true over `dim`.", kBools, "prim.reduce_sum");
 

@@ -18,7 +18,9 @@ def classes():
 
 def public_ops():
     types = set(registry.op_types()) - CONTROL_FLOW
-    return {op for op in types if not op.startswith(("prim.", "test.")) and not op.endswith("_grad")}
+    return {
+        op for op in types if not op.startswith(("prim.", "test.")) and not op.endswith("_grad")
+    }
 
 
 def test_each_op_has_a_class(classes):

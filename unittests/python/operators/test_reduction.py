@@ -60,8 +60,8 @@ add(
     dtypes=AS_GIVEN,
 )
 add("reduce_prod", "zeros", {"X": np.array([[0, 0, 2.0], [3, 0, 5]])}, reducing(np.prod))
-add("reduce_max", "ties", {"X": whole(0, 2, 6, 5)}, reducing(np.max))
-add("reduce_min", "ties", {"X": whole(0, 2, 6, 5)}, reducing(np.min))
+for name in ("max", "amax", "min", "amin"):
+    add(f"reduce_{name}", "ties", {"X": whole(0, 2, 6, 5)}, reducing(getattr(np, name)))
 
 for op, function, chance in (("reduce_all", np.all, 0.9), ("reduce_any", np.any, 0.1)):
     for kind, attrs in AXES.items():
