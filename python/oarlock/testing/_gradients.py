@@ -25,6 +25,7 @@ from oarlock.testing._run import Run
 _MOST_REPORTED = 16
 # Screening a block this small costs as much as judging each of its elements.
 _SMALLEST_SCREENED = 4
+_RESCALE = 0.7
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
     random = np.random.default_rng(check.random_seed)
     seeds = _output_gradients(run, check, random)
     gradients = run.backward(seeds, check.no_grad)
+    # A gradient is linear in the seeds, so scaling them changes only how it rounds.
+    scaled = {name: (seed * _RESCALE).astype(seed.dtype) for name, seed in seeds.items()}
+    rescaled = run.backward(scaled, check.no_grad)
     for position, name in enumerate(check.inputs):
         where = f"{run.describe(backward=True)}: the gradient of {name}"
         gradient, value = gradients[name], run.case.input(name).data
@@ -69,7 +73,9 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
         actual = gradient.astype(np.float64).ravel()
         if check.given_gradients is None:
             differences = Differences(run.case, check.numeric_place, name, seeds)
-            search = _Search(differences, actual, precision, check.max_relative_error, random)
+            again = rescaled[name].astype(np.float64).ravel() / _RESCALE
+            floor = _rounding_floor(differences, actual, again, precision)
+            search = _Search(differences, actual, floor, check.max_relative_error, random)
             mismatches = search.mismatches()
         else:
             given = _given(where, check.given_gradients[position], value.shape)
@@ -150,6 +156,20 @@ def _against_given(
         yield _Mismatch(int(index), actual[index], given[index], given[index])
 
 
+def _rounding_floor(
+    differences: Differences, actual: Array, again: Array, precision: Precision
+) -> float:
+    """The error that rounding may leave in any element. `again` is `actual` rounded otherwise."""
+    # 16-bit floats do their arithmetic in float32, so they cancel no worse than that.
+    unit = min(precision.epsilon, FLOAT32.epsilon) * differences.term_size
+    with np.errstate(invalid="ignore"):
+        seen = largest_finite(actual - again)
+    # The upper bound keeps a faulty kernel from buying room with its own scatter.
+    cancellation = min(max(8 * seen, 4 * unit), 256 * unit)
+    rounding = precision.gradient_noise * largest_finite(actual) + precision.smallest
+    return rounding + cancellation + differences.noise
+
+
 class _Search:
     """Finds wrong elements. A block passes if random projections of it agree up to rounding;
     any other is halved, down to single elements, which alone can fail."""
@@ -158,7 +178,7 @@ class _Search:
         self,
         differences: Differences,
         actual: Array,
-        precision: Precision,
+        floor: float,
         max_relative_error: float,
         random: np.random.Generator,
     ) -> None:
@@ -166,10 +186,7 @@ class _Search:
         self._actual = actual
         self._max_relative_error = max_relative_error
         self._random = random
-        # 16-bit floats do their arithmetic in float32, so they cancel no worse than that.
-        cancellation = 4 * min(precision.epsilon, FLOAT32.epsilon) * differences.term_size
-        rounding = precision.gradient_noise * largest_finite(actual) + precision.smallest
-        self._floor = rounding + cancellation + differences.noise
+        self._floor = floor
 
     def mismatches(self) -> Iterator[_Mismatch]:
         return self._within(np.flatnonzero(np.isfinite(self._differences.point)))

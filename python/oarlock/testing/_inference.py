@@ -7,11 +7,16 @@ from oarlock.testing._run import Run, names_by_slot, output_variable
 
 def check_inference(run: Run) -> None:
     block = _one_op_block(run.case)
+    # Where sizes come as tensors, InferShape takes the overridden attribute's word, true or not.
+    sizes_are_hints = any(
+        value.data.dtype.kind == "i" and run.case.slot_of(value).optional
+        for value in run.case.inputs
+    )
     for value in run.case.outputs:
         declared, real = block.var(output_variable(value.name)), run.tensor(value.name)
         shape = real.shape()
         fits = len(declared.shape) == len(shape) and all(
-            said in (-1, size) for said, size in zip(declared.shape, shape)
+            sizes_are_hints or said in (-1, size) for said, size in zip(declared.shape, shape)
         )
         levels = len(real.recursive_sequence_lengths())
         if not fits or declared.dtype != real._dtype() or declared.lod_level != levels:

@@ -124,6 +124,15 @@ def test_a_zero_gradient_has_a_floor_but_no_more(plant):
         test.check_grad(["X"], "Out")
 
 
+def test_a_gradient_that_nearly_cancels_passes():
+    # Two elements normalize to -1 and 1, whatever they are.
+    test = case(
+        "layer_norm", {"X": np.float32([[0, 1]] * 50) + normal(50, 2) / 4}, {"Y": np.zeros(1)}
+    )
+    for test.gradient_seed in range(10):
+        test.check_grad(["X"], "Y")
+
+
 def test_user_defined_grads_belong_to_the_mean():
     x = normal(32, 32)
     test, right = unary("tanh", x), (1 - np.tanh(x) ** 2) / x.size

@@ -153,6 +153,11 @@ def test_inference_that_disagrees_with_the_run_is_refused(monkeypatch, misdeclar
         case("relu", {"X": X}, {"Out": RELU}).check_output()
 
 
+def test_an_attribute_that_a_tensor_overrides_may_be_untrue():
+    inputs = {"X": X, "Shape": np.int32([2, 6])}
+    case("reshape2", inputs, {"Out": X.reshape(2, 6)}, {"shape": [4, 3]}).check_output()
+
+
 def test_the_place_picks_the_kernel():
     def places_of(test):
         return {kernel.place for kernel in test.forward_kernels()}
