@@ -9,6 +9,7 @@ namespace oarlock {
 class ControlContext : public OpContext {
  public:
   using OpContext::OpContext;
+  virtual ~ControlContext() = default;
 
   // Holds nothing if the slot is absent or the variable was never written.
   virtual const Variable& In(std::string_view slot, size_t index) const = 0;

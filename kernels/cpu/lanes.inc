@@ -19,7 +19,7 @@ struct Lanes {
 template <class T>
 using Pack = std::conditional_t<std::is_same_v<T, float>, Lanes, double>;
 template <class T>
-inline constexpr int64_t kWidth = sizeof(Pack<T>) / sizeof(T);
+inline constexpr int64_t kWidth = sizeof(Pack<T>) / sizeof(T);  // NOLINT(bugprone-sizeof-*)
 
 // These take the first `count` elements of a pack.
 HWY_INLINE double Load(const double* from, int64_t /*count*/) { return *from; }

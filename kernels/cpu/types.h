@@ -26,6 +26,7 @@ struct Types {
 };
 
 // A function template's instance for each type, for Types::Register and Types::Visit.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a template's name cannot stand in them.
 #define OARLOCK_FOR_TYPE(function) []<class Element>(Element) { return &function<Element>; }
 
 using FloatTypes = Types<float, double>;

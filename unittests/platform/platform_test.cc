@@ -62,8 +62,8 @@ TEST(Allocator, ThrowsWhereMemoryIsShort) {
 
 class Parallel : public testing::Test {
  protected:
-  Parallel() { UseThreads(3); }
-  ~Parallel() override { UseThreads(NumThreads()); }
+  void SetUp() override { UseThreads(3); }
+  void TearDown() override { UseThreads(NumThreads()); }
 
   static size_t ThreadsUsed(int64_t count, int64_t grain) {
     std::vector<std::thread::id> threads(count);
