@@ -31,7 +31,8 @@ def _python_header_options() -> list[str]:
     if (Path(folder) / "Python.h").exists():
         return []
     prefix = VENV / "python-headers"
-    environment.install_conda_packages(prefix, f"python {version}.*", "python_abi * *_cp*[0-9]")
+    with_gil = f"python_abi {version}.* *_cp{version.replace('.', '')}"
+    environment.install_conda_packages(prefix, f"python {version}.*", with_gil)
     return [f"-DPython_INCLUDE_DIR={prefix}/include/python{version}"]
 
 
