@@ -22,7 +22,7 @@ def report(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder)
         shutil.copy(ROOT / "CMakeLists.txt", source)
-        for name in (*LAYERS, "cmake", "unittests"):
+        for name in (*LAYERS, "cmake", "examples", "unittests"):
             shutil.copytree(ROOT / name, source / name)
         ninja = (BIN / "ninja", "-C", source / "build", "-j", str(options.threads))
 
