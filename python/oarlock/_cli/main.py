@@ -7,14 +7,15 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock._cli import compat, new_op, train
+from oarlock._cli import bench, check, compat, new_op, ops, train
 from oarlock._cli.idx import DataError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, command in {"train": train, "new-op": new_op, "compat": compat}.items():
+    for command in (train, ops, check, new_op, bench, compat):
+        name = command.__name__.rpartition(".")[2].replace("_", "-")
         summary = command.__doc__
         command.add_command(commands.add_parser(name, help=summary, description=summary))
     options = parser.parse_args(arguments)

@@ -1,0 +1,1 @@
+"""The workings of `oarlock check` and `oarlock bench`. docs/check.md is their manual."""

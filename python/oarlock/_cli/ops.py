@@ -1,0 +1,97 @@
+"""List ops, or show the slots, attributes and kernels of some."""
+
+from __future__ import annotations
+
+import argparse
+import textwrap
+from collections.abc import Collection, Iterable, Sequence
+
+from oarlock import _dtypes, registry
+from oarlock._check.results import load
+from oarlock._cli import selection
+
+_ALL = frozenset(_dtypes.NAMES.values())
+_FAMILIES = {
+    "any dtype": _ALL,
+    "floats": {name for name in _ALL if "float" in name},
+    "integers": {name for name in _ALL if "int" in name},
+    "complex": {name for name in _ALL if "complex" in name},
+}
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "ops", nargs="*", metavar="OP", help="a name to show, or a wildcard to list (default: all)"
+    )
+    selection.add_load(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    for file in options.load:
+        load(file)
+    op_types = selection.op_types(options.ops)
+    if set(op_types) == set(options.ops):
+        print("\n\n".join(_described(registry.schema(op_type)) for op_type in op_types))
+    else:
+        print(
+            "\n".join(
+                _aligned([name, _places(name), registry.schema(name).doc] for name in op_types)
+            )
+        )
+
+
+def _aligned(rows: Iterable[Sequence[str]]) -> list[str]:
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _places(op_type: str) -> str:
+    return ",".join(dict.fromkeys(kernel.place for kernel in registry.kernels(op_type)))
+
+
+def _dtype_list(dtypes: Collection[str]) -> str:
+    words, left = [], list(dtypes)
+    for family, members in _FAMILIES.items():
+        if members <= set(left):
+            words.append(family)
+            left = [name for name in left if name not in members]
+    return ", ".join(words + left)
+
+
+def _traits(slot: registry.Slot) -> str:
+    traits = {
+        "list": slot.list,
+        "optional": slot.optional,
+        "intermediate": slot.intermediate,
+        "no gradient": slot.no_grad,
+    }
+    return ", ".join(trait for trait, holds in traits.items() if holds)
+
+
+def _default(attr: registry.Attr) -> str:
+    shown = list(attr.default) if isinstance(attr.default, tuple) else attr.default
+    return "required" if attr.default is None else repr(shown)
+
+
+def _kernel_rows(op_type: str) -> list[list[str]]:
+    dtypes: dict[tuple[str, str], list[str]] = {}
+    for kernel in registry.kernels(op_type):
+        dtypes.setdefault((kernel.place, kernel.name), []).append(kernel.dtype)
+    return [[place, name, _dtype_list(names)] for (place, name), names in dtypes.items()]
+
+
+def _described(schema: registry.Schema) -> str:
+    sections = {
+        "Inputs": [[s.name, _dtype_list(s.dtypes), _traits(s)] for s in schema.inputs],
+        "Outputs": [[s.name, _traits(s)] for s in schema.outputs],
+        "Attributes": [[attr.name, attr.type, _default(attr)] for attr in schema.attrs],
+        "Kernels": _kernel_rows(schema.type),
+    }
+    lines = [textwrap.fill(f"{schema.type}: {schema.doc}", 100)]
+    lines.append("It has a gradient." if schema.differentiable else "It has no gradient.")
+    for title, rows in sections.items():
+        if rows:
+            lines += ["", title, *(f"  {line}" for line in _aligned(rows))]
+    return "\n".join(lines)
