@@ -64,14 +64,6 @@ void PrepareContext::RequireScratch(size_t bytes) {
   choices_.scratch_bytes = std::max(choices_.scratch_bytes, bytes);
 }
 
-Kernel PrepareContext::PrepareReference() {
-  for (const KernelDef& kernel : KernelsOf(def().type)) {
-    if (kernel.place != kCpu || !kernel.dtypes.Has(KernelTypeOf(call(), table()))) continue;
-    if (Kernel prepared = kernel.prepare(*this)) return prepared;
-  }
-  Fail(ErrorKind::kUnimplemented, {def().type, " has no CPU kernel to fall back to"});
-}
-
 void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
                     std::string_view name, Prepare prepare) {
   const std::scoped_lock lock(Table().mutex);

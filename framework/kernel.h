@@ -88,10 +88,6 @@ class PrepareContext : public OpContext {
   // Refines the kernel's name in reports, say with the implementation that a library chose.
   void SetDetail(std::string detail) { choices_.detail = std::move(detail); }
 
-  // Prepares the op's CPU kernel with this context, for inputs that another must not be trusted
-  // with.
-  Kernel PrepareReference();
-
   struct Choices {
     std::map<size_t, Layout> input_layouts;
     std::map<size_t, Layout> output_layouts;

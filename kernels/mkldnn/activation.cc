@@ -17,30 +17,29 @@ struct Function {
   double beta = 0;
 };
 
-Kernel Guarded(PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
-  Kernel reference = ctx.PrepareReference();
-  const auto kernel = [slots = UnarySlots(ctx.def()),
-                       primitive = Primitive(ctx, description)](const KernelContext& run) {
+Kernel Running(PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
+  return [slots = UnarySlots(ctx.def()),
+          primitive = Primitive(ctx, description)](const KernelContext& run) {
     const bool reads_x = slots.input == "X";
     primitive.Run(run, {{reads_x ? DNNL_ARG_SRC : DNNL_ARG_DST, run.In<float>(slots.input)},
                         {DNNL_ARG_DIFF_DST, run.In<float>(slots.grad)},
                         {slots.is_gradient() ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST,
                          run.Out<float>(slots.output)}});
   };
-  return WithReferenceForExtremes(kernel, std::move(reference));
 }
 
-// The elements are seen as one vector, in the layout that the reference chose for all the slots.
+// The elements are seen as one vector, in whatever layout they come.
 Kernel PrepareActivation(PrepareContext& ctx, const Function& function) {
   if (!ctx.place_was_asked_for() || function.algorithm == undef) return {};
   const UnarySlots slots(ctx.def());
+  slots.Require(ctx, ctx.Input(slots.input).layout);
   const Desc data = Dense({ctx.Input(slots.input).numel()});
   const auto alpha = static_cast<float>(function.alpha);
   const auto beta = static_cast<float>(function.beta);
   const dnnl::eltwise_forward::primitive_desc forward(Engine(), kTraining, function.algorithm, data,
                                                       data, alpha, beta, UserScratch());
-  if (!slots.is_gradient()) return Guarded(ctx, forward);
-  return Guarded(
+  if (!slots.is_gradient()) return Running(ctx, forward);
+  return Running(
       ctx, dnnl::eltwise_backward::primitive_desc(Engine(), function.algorithm, data, data, data,
                                                   alpha, beta, forward, UserScratch()));
 }
@@ -55,8 +54,8 @@ Kernel PrepareSoftmax(PrepareContext& ctx) {
       slots.forward_type == "softmax" ? softmax_accurate : softmax_log;
   const dnnl::softmax_forward::primitive_desc forward(Engine(), kTraining, algorithm, data, data, 1,
                                                       UserScratch());
-  if (!slots.is_gradient()) return Guarded(ctx, forward);
-  return Guarded(ctx, dnnl::softmax_backward::primitive_desc(Engine(), algorithm, data, data, data,
+  if (!slots.is_gradient()) return Running(ctx, forward);
+  return Running(ctx, dnnl::softmax_backward::primitive_desc(Engine(), algorithm, data, data, data,
                                                              1, forward, UserScratch()));
 }
 

@@ -82,14 +82,12 @@ Kernel PrepareBackward(PrepareContext& ctx, const Pooling& pool) {
 }
 
 Kernel PreparePool(PrepareContext& ctx) {
-  // The guard below costs a pass of its own, in which the CPU's kernel does the whole job.
+  // The guard against NaN costs a pass of its own, in which the CPU's kernel does the whole job.
   const std::optional<Pooling> pool = ctx.place_was_asked_for() ? Pooling::Of(ctx) : std::nullopt;
   if (!pool) return {};
-  Kernel reference = ctx.PrepareReference();
+
   UseLayout(ctx, ImageLayout(ctx), {"X", "Out", "Out@GRAD", "X@GRAD"});
-  return WithReferenceForExtremes(
-      ctx.Has("Out@GRAD") ? PrepareBackward(ctx, *pool) : PrepareForward(ctx, *pool),
-      std::move(reference));
+  return ctx.Has("Out@GRAD") ? PrepareBackward(ctx, *pool) : PrepareForward(ctx, *pool);
 }
 
 }  // namespace

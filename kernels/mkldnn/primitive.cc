@@ -1,9 +1,8 @@
 #include "kernels/mkldnn/primitive.h"
 
-#include <atomic>
-#include <cmath>
 #include <mutex>
 
+#include "kernels/mkldnn/extremes.h"
 #include "platform/allocator.h"
 #include "platform/logging.h"
 #include "platform/parallel.h"
@@ -24,16 +23,29 @@ bool FitsOneDnn(const PrepareContext& ctx) {
   return fits;
 }
 
-// Neither NaN, nor so large that a cube overflows.
-bool IsModerate(const Tensor& tensor) {
-  const auto* data = tensor.data<float>();
-  std::atomic<bool> moderate = true;
-  ParallelFor(tensor.numel(), kGrain, [&](int64_t begin, int64_t end) {
-    int extreme = 0;
-    for (int64_t i = begin; i < end; ++i) extreme |= std::abs(data[i]) < 1e12F ? 0 : 1;
-    if (extreme != 0) moderate = false;
-  });
-  return moderate;
+// oneDNN wakes every thread for the least work, which on a busy machine can take milliseconds.
+class OneThread {
+ public:
+  OneThread() { UseThreads(1); }
+  OneThread(const OneThread&) = delete;
+  OneThread& operator=(const OneThread&) = delete;
+  ~OneThread() { UseThreads(NumThreads()); }
+};
+
+// A primitive must run with as many threads as it was made for.
+Kernel PrepareOnEnoughThreads(PrepareContext& ctx, const Prepare& prepare) {
+  int64_t elements = 0;
+  for (const Slots<ValueId>* side : {&ctx.call().inputs, &ctx.call().outputs}) {
+    ForEachValue(*side, [&](ValueId id) { elements += ctx.table().Meta(id).numel(); });
+  }
+  if (elements >= kGrain) return prepare(ctx);
+  const OneThread while_preparing;
+  const Kernel kernel = prepare(ctx);
+  if (!kernel) return {};
+  return [kernel](const KernelContext& run) {
+    const OneThread while_running;
+    kernel(run);
+  };
 }
 
 }  // namespace
@@ -127,25 +139,18 @@ void Reorder::Run(const KernelContext& run, const void* from, void* to) const {
   primitive_.Run(run, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 
-Kernel WithReferenceForExtremes(Kernel kernel, Kernel reference) {
-  return [kernel = std::move(kernel), reference = std::move(reference)](const KernelContext& run) {
-    for (const SlotDef& slot : run.def().inputs) {
-      if (run.Has(slot.name) && !IsModerate(run.InputTensor(slot.name))) return reference(run);
-    }
-    kernel(run);
-  };
-}
-
 void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
-  RegisterKernel(op_type, kMkldnn, {DataType::kFloat32}, "onednn",
-                 [prepare = std::move(prepare)](PrepareContext& ctx) {
-                   try {
-                     return FitsOneDnn(ctx) ? prepare(ctx) : Kernel{};
-                   } catch (const dnnl::error& error) {
-                     OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
-                     return Kernel{};
-                   }
-                 });
+  RegisterKernel(
+      op_type, kMkldnn, {DataType::kFloat32}, "onednn",
+      [prepare = std::move(prepare)](PrepareContext& ctx) {
+        try {
+          const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
+          return kernel && ctx.place_was_asked_for() ? WithCpuForExtremes(kernel) : kernel;
+        } catch (const dnnl::error& error) {
+          OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
+          return Kernel{};
+        }
+      });
 }
 
 }  // namespace oarlock::mkldnn

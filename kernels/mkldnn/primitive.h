@@ -77,11 +77,8 @@ class Reorder {
   Primitive primitive_;
 };
 
-// oneDNN drops or invents NaN in some functions. The result runs `kernel` only on moderate numbers,
-// and `reference` on any others. Both must have been prepared for the same layouts.
-Kernel WithReferenceForExtremes(Kernel kernel, Kernel reference);
-
-// Registers a float32 kernel. It declines empty tensors, and whatever oneDNN turns down.
+// Registers a float32 kernel. It declines empty tensors, and whatever oneDNN turns down. Where this
+// place was asked for, extreme inputs go to the CPU.
 void RegisterOneDnn(std::string_view op_type, Prepare prepare);
 
 }  // namespace oarlock::mkldnn

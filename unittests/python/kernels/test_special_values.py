@@ -31,10 +31,6 @@ CALLS = [
     ("layer_norm", {"X": (9, 20), **CHANNELS}, {}),
     ("group_norm", {"X": IMAGES, **CHANNELS}, {"groups": 4}),
 ]
-# Where the special value is in a weight or a gradient, these agree only that it spreads. A
-# convolution may multiply it by its padding or skip that, and a norm's order of sums decides
-# between infinity and NaN.
-UNGUARDED = {"conv2d", "conv2d_transpose", "batch_norm", "layer_norm", "group_norm"}
 
 
 def forward_and_backward(op, inputs, attrs, arriving, place):
@@ -69,9 +65,4 @@ def test_places_agree(op, shapes, attrs, value, where):
     expected = forward_and_backward(op, inputs, attrs, arriving, CPUPlace())
     actual = forward_and_backward(op, inputs, attrs, arriving, MKLDNNPlace())
     for name in expected:
-        got, wanted = actual[name], expected[name]
-        if op in UNGUARDED and where != "first input":
-            assert np.isfinite(got).all() == np.isfinite(wanted).all(), name
-            finite = np.isfinite(got) & np.isfinite(wanted)
-            got, wanted = got[finite], wanted[finite]
-        np.testing.assert_allclose(got, wanted, 1e-4, 1e-4, err_msg=name)
+        np.testing.assert_allclose(actual[name], expected[name], 1e-4, 1e-4, err_msg=name)
