@@ -30,7 +30,9 @@ void InferFromForwardCall(ShapeContext& ctx, const OpCall& call) {
   }
   for (const SlotDef& slot : forward.inputs) {
     for (size_t i = 0; !slot.Is(kNoGrad) && i < ctx.Count(slot.name); ++i) {
-      const TensorMeta& input = ctx.Input(slot.name, i);
+      // A list of gradients may have gaps, and then so has the list of theirs.
+      const TensorMeta input =
+          ctx.Has(slot.name, i) ? ctx.Input(slot.name, i) : TensorMeta{.shape = {0}};
       ctx.Append(GradName(slot.name),
                  input.sparse() ? input.WithShape(input.dense_shape()) : input);
     }
@@ -73,6 +75,7 @@ OpDef DeriveGradientOp(const OpDef& forward) {
             .doc = Join({"The gradient of ", forward.type, "."}),
             .attrs = forward.attrs,
             .infer_shape = InferGradientShape,
+            .gradient = forward.second_gradient,
             .forward = &forward,
             .moves_data = forward.moves_data};
   const Strings& reads = forward.gradient_reads;

@@ -85,6 +85,11 @@ OpDeclaration& OpDeclaration::GradientReads(std::initializer_list<std::string_vi
   return *this;
 }
 
+OpDeclaration& OpDeclaration::SecondGradient(BuildRule rule) {
+  def_->second_gradient = std::move(rule);
+  return *this;
+}
+
 OpDeclaration& OpDeclaration::GradientInferShape(ShapeRule rule) {
   def_->gradient_infer_shape = std::move(rule);
   return *this;

@@ -58,6 +58,7 @@ struct OpDef {
   ControlRule control = nullptr;
 
   BuildRule gradient;
+  BuildRule second_gradient;
   Strings gradient_reads;
   ShapeRule gradient_infer_shape;
   BlockGradientRule block_gradient = nullptr;
@@ -109,6 +110,8 @@ class OpDeclaration {
   // `<type>_grad` takes only these forward slots, not all. With no rule or decomposition to derive
   // it from, it needs kernels of its own.
   OpDeclaration& GradientReads(std::initializer_list<std::string_view> slots);
+  // The gradient rule of `<type>_grad`, for an op that has a gradient kernel and no rule.
+  OpDeclaration& SecondGradient(BuildRule rule);
   // For gradients that are not simply like the inputs.
   OpDeclaration& GradientInferShape(ShapeRule rule);
   // Gradients stop here by design. Without this, meeting an op that has no gradient is an error.

@@ -55,8 +55,8 @@ OpDeclaration Lookup(std::string_view type, std::string_view doc) {
         const Shape table = b.Input("W").dense_shape();
         const Value rows =
             WithoutPadding(b, Reshape(b.Grad("Out"), {b.Input("Ids").numel(), table[1]}));
-        const Value sparse = Call("prim.select_rows", {rows, FlatIds(b)}, {{"height", table[0]}});
-        b.SetGrad("W", b.Bool("is_sparse") ? sparse : ToDense(sparse));
+        b.SetGrad("W", Call(b.Bool("is_sparse") ? "prim.select_rows" : "prim.scatter_rows",
+                            {rows, FlatIds(b)}, {{"height", table[0]}}));
       });
 }
 

@@ -114,6 +114,31 @@ void UnpoolImage(const Pooling& pool, const T* x, const T* out, const T* grad, T
 }
 
 template <class T>
+Kernel PreparePoolAtMaxima(PrepareContext& ctx) {
+  return [pool = Pooling(ctx)](const KernelContext& run) {
+    for (int64_t i = 0; i < pool.images; ++i) {
+      const T* x = run.In<T>("X") + i * pool.image_size;
+      const T* values = run.In<T>("Values") + i * pool.image_size;
+      const T* maxima = run.In<T>("Maxima") + i * pool.result_size;
+      T* out = run.Out<T>("Out") + i * pool.result_size;
+      ForEachWindow<T>(pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+        auto chosen = hn::Zero(tag);
+        auto found = hn::MaskFalse(tag);
+        box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
+          const auto value = hn::LoadU(tag, x + pixel + lane);
+          const auto claims =
+              hn::Or(hn::Eq(value, hn::LoadU(tag, maxima + result)), hn::IsNaN(value));
+          chosen = hn::IfThenElse(hn::AndNot(found, claims), hn::LoadU(tag, values + pixel + lane),
+                                  chosen);
+          found = hn::Or(found, claims);
+        });
+        hn::StoreU(chosen, tag, out + result);
+      });
+    }
+  };
+}
+
+template <class T>
 Kernel PreparePool(PrepareContext& ctx) {
   return [pool = Pooling(ctx)](const KernelContext& run) {
     const T* x = run.In<T>("X");
@@ -188,6 +213,8 @@ Pooling::Pooling(PrepareContext& ctx) : is_max(ctx.String("mode") == "max") {
 }
 
 OARLOCK_REGISTER() {
+  FloatTypes::Register("prim.pool_at_maxima", "vector",
+                       OARLOCK_FOR_TYPE(HWY_STATIC_DISPATCH(PreparePoolAtMaxima)));
   for (const char* type : {"prim.pool", "prim.pool_grad"}) {
     RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector", OARLOCK_DISPATCH(PrepareFloatPool));
     RegisterKernel(type, kCpu, {DataType::kFloat64}, "vector",

@@ -68,7 +68,12 @@ void ProductGradient(Builder& b) {
   const Value zeros = Cast(is_zero, x.dtype());
   const Value nonzero = Where(is_zero, 1, x);
   const Value others = Call("prim.reduce_prod", {nonzero}, {{"axes", b.IntList("axes")}}) / nonzero;
-  b.SetGrad("X", b.Grad("Out") * Where(Equal(Sum(zeros, b.IntList("axes")), zeros), others, 0));
+  const Value other_zeros = Sum(zeros, b.IntList("axes")) - zeros;
+  // A single other zero stays a factor, since the second derivative needs its slope.
+  const Value vanishing = Where(is_zero, x, 0);
+  const Value factor =
+      Where(Equal(other_zeros, 1), Sum(vanishing, b.IntList("axes")) - vanishing, 0);
+  b.SetGrad("X", b.Grad("Out") * others * Where(Equal(other_zeros, 0), 1, factor));
 }
 
 void InferMatmul(ShapeContext& ctx) {

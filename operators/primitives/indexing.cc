@@ -42,9 +42,24 @@ OARLOCK_REGISTER() {
         ctx.Set("Out", {x.dtype, WithSize(x.shape, 0, ctx.InputOfRank("Index", 1, 1).shape[0])});
       })
       .Gradient([](Builder& b) {
-        b.SetGrad("X", ToDense(Call("prim.select_rows", {b.Grad("Out"), b.In("Index")},
-                                    {{"height", b.In("X").shape()[0]}})));
+        b.SetGrad("X", Call("prim.scatter_rows", {b.Grad("Out"), b.In("Index")},
+                            {{"height", b.In("X").shape()[0]}}));
       });
+
+  Indexed("prim.scatter_rows", "Zeros of `height` rows, with X's rows added at Index.", kReals)
+      .RequiredAttr("height", AttrType::kInt)
+      .InferShape([](ShapeContext& ctx) {
+        const TensorMeta& x = ctx.InputOfRank("X", 1, kMaxRank);
+        ctx.ExpectShape("Index", {x.shape[0]});
+        ctx.Set("Out", {x.dtype, WithSize(x.shape, 0, SizeAttr(ctx, "height"))});
+      })
+      .Decompose({"prim.to_dense"},
+                 [](Builder& b) {
+                   b.Set("Out", ToDense(Call("prim.select_rows", {b.In("X"), b.In("Index")},
+                                             {{"height", b.Int("height")}})));
+                 })
+      .Gradient(
+          [](Builder& b) { b.SetGrad("X", Call("prim.gather", {b.Grad("Out"), b.In("Index")})); });
 
   Indexed("prim.select_rows", "SelectedRows of `height` rows, with X's rows at Index.", kAnyType)
       .RequiredAttr("height", AttrType::kInt)
@@ -101,6 +116,9 @@ OARLOCK_REGISTER() {
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.Input("X");
         ctx.ExpectShape("Index", x.shape);
+        // No kernel runs for an empty output, so none would see the indices.
+        OARLOCK_CHECK_AS(kIndex, ctx.Int("size") != 0 || x.numel() <= 0,
+                         "an axis of size 0 has no index, but Index is ", ctx.Input("Index"));
         ctx.Set("Out", {x.dtype, WithSize(x.shape, ctx.Int("axis"), SizeAttr(ctx, "size"))});
       })
       .Gradient([](Builder& b) {

@@ -107,6 +107,14 @@ OpDeclaration Windowed(std::string_view type, std::string_view doc) {
   return WindowPrimitive(type).Doc(doc).Input("X", kFloats).Output("Out");
 }
 
+OpDeclaration Pool(std::string_view type, std::string_view doc) {
+  return Windowed(type, doc)
+      .RequiredAttr("mode", AttrType::kString)
+      .RequiredAttr("output", AttrType::kInts)
+      .Attr("adaptive", false)
+      .InferShape(InferPool);
+}
+
 }  // namespace
 
 OARLOCK_REGISTER() {
@@ -152,13 +160,29 @@ OARLOCK_REGISTER() {
       .InferShape(InferDeformableColumns)
       .GradientReads({"X", "Offset", "Mask"});
 
-  Windowed("prim.pool",
-           "Pools `output` windows along each axis; adaptive ones tile the image evenly.")
-      .RequiredAttr("mode", AttrType::kString)
-      .RequiredAttr("output", AttrType::kInts)
-      .Attr("adaptive", false)
-      .InferShape(InferPool)
-      .GradientReads({"X", "Out"});
+  Pool("prim.pool", "Pools `output` windows along each axis; adaptive ones tile the image evenly.")
+      .GradientReads({"X", "Out"})
+      .SecondGradient([](Builder& b) {
+        const Value x = b.In("X");
+        const Value tangent = b.Grad("X@GRAD");
+        const bool is_max = b.String("mode") == "max";
+        const Slots<Value> inputs =
+            is_max ? Slots<Value>{{x}, {b.In("Out")}, {tangent}} : Slots<Value>{{tangent}};
+        const OpDef& pool = GetOp(is_max ? "prim.pool_at_maxima" : "prim.pool");
+        b.SetGrad("Out@GRAD", b.emitter().Apply(pool, b.call().attrs, inputs)[0][0]);
+      });
+
+  Pool("prim.pool_at_maxima",
+       "The element of Values where each window of X first has the value in Maxima.")
+      .Input("Maxima", kFloats)
+      .Input("Values", kFloats)
+      .InferShape([](ShapeContext& ctx) {
+        InferPool(ctx);
+        ctx.ExpectLike("Values", "X");
+        ctx.ExpectSameType("Maxima", "X");
+        ctx.ExpectShape("Maxima",
+                        Concatenated(Dims(ctx.Input("X").shape, 0, 2), ctx.IntList("output")));
+      });
 }
 
 }  // namespace oarlock
