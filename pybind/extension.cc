@@ -58,7 +58,7 @@ void RunKernel(py::handle run, const KernelContext& ctx) {
   for (const SlotDef& slot : ctx.def().inputs) {
     if (!ctx.Has(slot.name)) continue;
     const py::object array = ArrayView(ctx.InputTensor(slot.name));
-    array.attr("flags").attr("writeable") = ctx.is_audit();
+    if (!ctx.is_audit()) array.attr("flags").attr("writeable") = false;
     inputs[py::str(slot.name)] = array;
   }
   py::dict outputs;

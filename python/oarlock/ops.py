@@ -74,12 +74,13 @@ def _key_of(value: Any) -> object:
     return tuple(map(_key_of, value)) if isinstance(value, list | tuple) else repr(value)
 
 
-def _take(scope: _core.Scope, name: str) -> Any:
+def _take(scope: _core.Scope, name: str, on_host: bool) -> Any:
     variable = scope.var(name)
     if variable._kind() == VarType.SELECTED_ROWS:
         return variable.get_selected_rows()
     tensor = variable.get_tensor()
-    return tensor if tensor.lod() else tensor.__array__(copy=False)
+    # A view will do on the host, since the scope is about to go.
+    return tensor if tensor.lod() else tensor.__array__(copy=False if on_host else None)
 
 
 @functools.cache
@@ -111,7 +112,9 @@ def _run(schema: registry.Schema, place: Place, arguments: dict[str, Any]) -> An
     results = []
     for slot in schema.outputs:
         if slot.name in outputs:
-            values = [_take(scope, name) for name in outputs[slot.name]]
+            values = [
+                _take(scope, name, place.name in ("cpu", "mkldnn")) for name in outputs[slot.name]
+            ]
             results.append(values if slot.list else values[0])
     return results[0] if len(results) == 1 else _result_type(schema.type, tuple(outputs))(*results)
 

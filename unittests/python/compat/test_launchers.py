@@ -95,12 +95,19 @@ def test_a_class_on_an_absent_siblings_base_fails(python, write, launcher):
     file = write(
         "test_it.py",
         """
+        import unittest
+
         from paddle.fluid.tests.unittests.test_conv2d_op import TestConv2DOp
         from test_softmax_op import stable_softmax
 
         class TestMine(TestConv2DOp):
             def setUp(self):
                 pass
+
+        # From Python 3.12, unittest has another exit status where no test could start.
+        class TestOther(unittest.TestCase):
+            def test_softmax_is_imported(self):
+                self.assertIn("stable_softmax", globals())
         """,
     )
     assert "does not ship test_conv2d_op.py" in python(*launcher, file, status=1)
