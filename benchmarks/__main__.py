@@ -5,16 +5,18 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import batch_sizes, build_time, import_time, training_step
+from benchmarks import batch_sizes, build_time, gradient_checks, import_time, training_step
 from tools.shell import DevError, cores
 
 BENCHMARKS = {
     "step": training_step.report,
     "shapes": batch_sizes.report,
     "import": import_time.report,
+    "gradcheck": gradient_checks.report_speed,
+    "faults": gradient_checks.report_faults,
     "build": build_time.report,
 }
-DEFAULT = ["step", "shapes", "import"]
+DEFAULT = ["step", "shapes", "import", "gradcheck"]
 
 
 def main() -> None:

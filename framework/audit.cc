@@ -131,7 +131,7 @@ class Audit {
         first.substr(found.first * size, size) == std::string(size, kFirstPoison) &&
         second.substr(found.first * size, size) == std::string(size, kSecondPoison);
     OARLOCK_CHECK_AS(kKernelFault, !is_unwritten, "the kernel ", step_.kernel_name, " leaves ",
-                     names_[id], " unwritten in ", found);
+                     names_[id], " unwritten in ", found, ", or only adds to what was there");
     Fail(ErrorKind::kKernelFault,
          {"the kernel ", step_.kernel_name, " gives another ", names_[id], " on a second run, in ",
           found, ". It is not deterministic, or it reads memory that is not its input"});

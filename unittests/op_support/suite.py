@@ -18,6 +18,8 @@ COMPLEXES = ("complex64", "complex128")
 EVERY = (*FLOATS, *INTEGERS, *COMPLEXES, "bool")
 AS_GIVEN = (None,)
 
+ONCE_DIFFERENTIABLE = ("deformable_conv", "masked_select", "sequence_pool")
+
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -1.5])
 # Past two grains of the thread pool, and no multiple of a vector's length.
 LARGE = (131, 257)
@@ -55,8 +57,9 @@ class Suite:
         it has parameters for. It returns the op's first output, or a dict of outputs.
 
         Options: `grad`, the inputs to differentiate (by default all that can be); `of`, the
-        outputs to differentiate; `atol` and `rtol`; and `mkldnn_forward` and `mkldnn_backward`,
-        primitives that must run on oneDNN, in which case only that place is checked.
+        outputs to differentiate; `twice`, false where the gradient jumps; `atol` and `rtol`; and
+        `mkldnn_forward` and `mkldnn_backward`, primitives that must run on oneDNN, in which case
+        only that place is checked.
         """
         for dtype in dtypes:
             title = "_".join(filter(None, ["Test", op_type, name, dtype]))
@@ -167,8 +170,16 @@ class _Forward(OpTest):
 
 class _WithGradient(_Forward):
     of = None
+    twice = True
 
     def test_gradient(self):
         limit = {"float64": 1e-6, "float32": 1e-4}.get(self.dtype, 0.005)
         self.check_grad(self.grad, self.of or next(iter(self.outputs)), max_relative_error=limit)
         self.assert_on_mkldnn(self.mkldnn_backward, self.backward_kernels())
+        twice = (
+            self.twice
+            and self.op_type not in ONCE_DIFFERENTIABLE
+            and not self.attrs.get("is_sparse")
+        )
+        if twice and self.dtype == "float64":
+            self.check_double_grad(self.grad, self.of or next(iter(self.outputs)), limit)

@@ -1,7 +1,7 @@
 """One call of an op, read from the forms in which OpTest classes write it."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,21 @@ import numpy as np
 from oarlock import registry
 from oarlock.testing._precision import Array, from_bits, is_float
 
+GRAD = "@GRAD"
 _FLOAT64_CODE = 6
 _NARROW_FLOAT_CODES = (4, 5, 22)
+
+
+def output_variable(name: str) -> str:
+    """Keeps an output apart from an input of its name, so that a run can be repeated."""
+    return f"{name}@OUT"
+
+
+def names_by_slot(names: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    slots: dict[str, list[str]] = {}
+    for slot, name in names:
+        slots.setdefault(slot, []).append(name)
+    return slots
 
 
 @dataclass(frozen=True)
@@ -42,12 +55,14 @@ class Case:
         inputs: Mapping[str, Any],
         outputs: Mapping[str, Any],
         attrs: Mapping[str, Any],
+        uint16_is_bfloat16: bool = True,
     ) -> "Case":
         schema = registry.schema(op_type)
         given = _read_side(op_type, "input", schema.inputs, inputs)
+        read = from_bits if uint16_is_bfloat16 else np.asarray
         return Case(
             op_type,
-            tuple(replace(value, array=from_bits(value.data)) for value in given),
+            tuple(replace(value, array=read(value.data)) for value in given),
             tuple(_read_side(op_type, "output", schema.outputs, outputs)),
             dict(attrs),
         )

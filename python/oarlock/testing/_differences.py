@@ -4,19 +4,16 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from oarlock.fluid import core
-from oarlock.testing._case import Case
+from oarlock.testing._gradient_run import GradientRun
 from oarlock.testing._precision import FLOAT64, Array, coarsest, largest_finite
 from oarlock.testing._run import Run
 
 
 class Differences:
-    """How sum(weights * outputs) moves with the flattened input `name`."""
+    """How sum(weights * outputs) of a float64 run moves with its flattened input `name`."""
 
-    def __init__(
-        self, case: Case, place: core.Place, name: str, weights: Mapping[str, Array]
-    ) -> None:
-        self._run = Run(case.widened(), place)
+    def __init__(self, run: Run | GradientRun, name: str, weights: Mapping[str, Array]) -> None:
+        self._run = run
         self._input = self._run.case.input(name)
         self._outputs = list(weights)
         self.point = self._input.data.ravel()

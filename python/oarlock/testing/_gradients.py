@@ -1,15 +1,18 @@
 """Judges an op's gradients, against finite differences or against given arrays."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from oarlock.fluid import core
+from oarlock.testing._case import GRAD
 from oarlock.testing._differences import Differences
+from oarlock.testing._gradient_run import GradientRun
 from oarlock.testing._outputs import index_of
+from oarlock.testing._plan import check_plan_gradients
 from oarlock.testing._precision import (
     FLOAT32,
     Array,
@@ -28,13 +31,17 @@ _SMALLEST_SCREENED = 4
 _RESCALE = 0.7
 
 
+class NothingToCheck(AssertionError):
+    """Any gradient would pass."""
+
+
 @dataclass(frozen=True)
 class GradientCheck:
     inputs: Sequence[str]
     outputs: Sequence[str]
-    no_grad: frozenset[str]
-    max_relative_error: float
-    numeric_place: core.Place
+    no_grad: frozenset[str] = frozenset()
+    max_relative_error: float = 0.005
+    numeric_place: core.Place = field(default_factory=core.CPUPlace)
     given_gradients: Sequence[Any] | None = None
     given_seeds: Sequence[Any] | None = None
     random_seed: int = 0
@@ -57,6 +64,33 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
     _check_request(run, check)
     random = np.random.default_rng(check.random_seed)
     seeds = _output_gradients(run, check, random)
+    gradients = _judge(run, check, seeds, random)
+    check_plan_gradients(
+        run, seeds, {name: gradients[name] for name in check.inputs}, check.no_grad
+    )
+
+
+def check_second_derivatives(run: Run, check: GradientCheck) -> GradientRun:
+    """Checks the gradient of the gradient, for the inputs and for the outputs' gradients."""
+    _check_request(run, check)
+    random = np.random.default_rng(check.random_seed)
+    first = GradientRun(run.case, run.place, _output_gradients(run, check, random), check.inputs)
+    second = replace(
+        check,
+        inputs=[*check.inputs, *(name + GRAD for name in check.outputs)],
+        outputs=[name + GRAD for name in check.inputs],
+    )
+    _judge(first, second, _output_gradients(first, second, random), random)
+    return first
+
+
+def _judge(
+    run: Run | GradientRun,
+    check: GradientCheck,
+    seeds: Mapping[str, Array],
+    random: np.random.Generator,
+) -> Mapping[str, Array]:
+    """Returns the gradients, if they are right."""
     gradients = run.backward(seeds, check.no_grad)
     # A gradient is linear in the seeds, so scaling them changes only how it rounds.
     scaled = {name: (seed * _RESCALE).astype(seed.dtype) for name, seed in seeds.items()}
@@ -72,7 +106,7 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
         precision = coarsest(gradient.dtype, *(seed.dtype for seed in seeds.values()))
         actual = gradient.astype(np.float64).ravel()
         if check.given_gradients is None:
-            differences = Differences(run.case, check.numeric_place, name, seeds)
+            differences = Differences(run.in_float64(check.numeric_place), name, seeds)
             again = rescaled[name].astype(np.float64).ravel() / _RESCALE
             floor = _rounding_floor(differences, actual, again, precision)
             search = _Search(differences, actual, floor, check.max_relative_error, random)
@@ -84,6 +118,7 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
             found = list(islice(mismatches, _MOST_REPORTED))
         if found:
             raise AssertionError(f"{where} {_report(found, value.shape)}")
+    return gradients
 
 
 def _check_request(run: Run, check: GradientCheck) -> None:
@@ -102,6 +137,12 @@ def _check_request(run: Run, check: GradientCheck) -> None:
     for value, dtype in dtypes:
         if case.slot_of(value).no_grad or not is_float(dtype):
             raise AssertionError(f"{case.op_type}: {value.name} ({dtype}) carries no gradient")
+    inputs = [case.input(name).data for name in check.inputs]
+    outputs = [run.output(name) for name in check.outputs]
+    for side, arrays in (("inputs", inputs), ("outputs", outputs)):
+        has_elements = any(a.size for a in inputs) and any(a.size for a in arrays)
+        if has_elements and not any(np.isfinite(a).any() for a in arrays):
+            raise NothingToCheck(f"{run.describe()}: no element of the {side} is finite")
     for argument, given, names in (
         ("user_defined_grads", check.given_gradients, check.inputs),
         ("user_defined_grad_outputs", check.given_seeds, check.outputs),
@@ -114,7 +155,7 @@ def _check_request(run: Run, check: GradientCheck) -> None:
 
 
 def _output_gradients(
-    run: Run, check: GradientCheck, random: np.random.Generator
+    run: Run | GradientRun, check: GradientCheck, random: np.random.Generator
 ) -> Mapping[str, Array]:
     seeds = {}
     for position, name in enumerate(check.outputs):

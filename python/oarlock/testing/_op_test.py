@@ -1,8 +1,10 @@
 """The OpTest class: Paddle's methods and arguments over this package's checks."""
 
+import logging
 import random
 import unittest
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,24 @@ import numpy as np
 from oarlock import registry
 from oarlock.fluid import core
 from oarlock.testing._case import Case
-from oarlock.testing._gradients import GradientCheck, check_gradients
+from oarlock.testing._gradients import GradientCheck, check_gradients, check_second_derivatives
 from oarlock.testing._inference import check_inference
 from oarlock.testing._outputs import Tolerance, check_outputs
+from oarlock.testing._plan import check_plan_outputs
 from oarlock.testing._precision import Array
-from oarlock.testing._run import Run
+from oarlock.testing._repeat import command_for
+from oarlock.testing._run import Run, places_for
 
 _Names = str | Iterable[str]
 _Lod = list[list[int]]
+
+_log = logging.getLogger("oarlock.testing")
+# A test class that sets one of these is of that place alone.
+_FLAGGED_PLACES = {
+    "use_npu": core.NPUPlace(0),
+    "use_mlu": core.MLUPlace(0),
+    "use_xpu": core.XPUPlace(0),
+}
 
 
 class OpTest(unittest.TestCase):
@@ -34,6 +46,8 @@ class OpTest(unittest.TestCase):
 
     # Seeds the output gradients and the projections of check_grad.
     gradient_seed = 0
+    # Paddle's tests write bfloat16 so. False keeps such inputs integers.
+    uint16_is_bfloat16 = True
     # Private by mangling, since test classes assign all sorts of attributes.
     __runs: Sequence[Run] = ()
 
@@ -77,14 +91,28 @@ class OpTest(unittest.TestCase):
     ) -> None:
         """Hands `checker` the outputs named in `self.outputs`, the shortest first."""
         extra = [] if custom_place is None else [custom_place]
-        for run in self.__run([*self._get_places(), *extra]):
-            check_inference(run)
-            arrays = [np.array(tensor) for tensor in _listed_outputs(run)]
-            checker(sorted(arrays, key=lambda array: len(array) if array.ndim else 0))
+        self.__check_customized(checker, [*self._get_places(), *extra])
+
+    def check_output_with_place_customized(
+        self, checker: Callable[[list[Array]], object], place: core.Place
+    ) -> None:
+        self.__check_customized(checker, [place])
+
+    def is_bfloat16_op(self) -> bool:
+        """Whether the test's `dtype`, or its attribute `mkldnn_data_type`, says bfloat16."""
+        names = {np.dtype(dtype).name for dtype in [getattr(self, "dtype", None)] if dtype}
+        asked = (getattr(self, "attrs", None) or {}).get("mkldnn_data_type")
+        return bool(names & {"uint16", "bfloat16"}) or asked == "bfloat16"
+
+    def _calc_output(self, place: core.Place) -> tuple[list[core.LoDTensor], list[str]]:
+        """calc_output's tensors, and their names."""
+        tensors = self.calc_output(place)
+        return tensors, [v.name for v in self.__runs[0].case.outputs if v.array is not None]
 
     def calc_output(self, place: core.Place) -> list[core.LoDTensor]:
         """The tensors of the outputs named in `self.outputs`, in the schema's order."""
-        return _listed_outputs(self.__run([place])[0])
+        self.__runs = [Run(self.__case(), place)]
+        return _listed_outputs(self.__runs[0])
 
     def check_grad(
         self,
@@ -100,19 +128,14 @@ class OpTest(unittest.TestCase):
         check_eager: bool = False,
     ) -> None:
         """Compares gradients with finite differences, on each place that has a kernel."""
-        runs: list[Run] = []
-        for place in self._get_places():
-            self.check_grad_with_place(
-                place,
-                inputs_to_check,
-                output_names,
-                no_grad_set,
-                max_relative_error=max_relative_error,
-                user_defined_grads=user_defined_grads,
-                user_defined_grad_outputs=user_defined_grad_outputs,
-            )
-            runs += self.__runs
-        self.__runs = runs
+        check = self.__gradient_check(inputs_to_check, output_names, max_relative_error)
+        check = replace(
+            check,
+            no_grad=frozenset(_names(no_grad_set)),
+            given_gradients=_arrays(user_defined_grads),
+            given_seeds=_arrays(user_defined_grad_outputs),
+        )
+        self.__check("gradients", self._get_places(), lambda run: check_gradients(run, check))
 
     def check_grad_with_place(
         self,
@@ -129,17 +152,34 @@ class OpTest(unittest.TestCase):
         numeric_place: core.Place | None = None,
         check_eager: bool = False,
     ) -> None:
-        check = GradientCheck(
-            inputs=_names(inputs_to_check),
-            outputs=_names(output_names),
+        check = self.__gradient_check(inputs_to_check, output_names, max_relative_error)
+        check = replace(
+            check,
             no_grad=frozenset(_names(no_grad_set)),
-            max_relative_error=max_relative_error,
-            numeric_place=core.CPUPlace() if numeric_place is None else numeric_place,
+            numeric_place=numeric_place or check.numeric_place,
             given_gradients=_arrays(user_defined_grads),
             given_seeds=_arrays(user_defined_grad_outputs),
-            random_seed=self.gradient_seed,
         )
-        check_gradients(self.__run([place])[0], check)
+        self.__check("gradients", [place], lambda run: check_gradients(run, check))
+
+    def check_double_grad(
+        self,
+        inputs_to_check: _Names,
+        output_names: _Names,
+        max_relative_error: float = 0.005,
+        place: core.Place | None = None,
+    ) -> None:
+        """Compares second derivatives with finite differences of the first ones."""
+        check = self.__gradient_check(inputs_to_check, output_names, max_relative_error)
+
+        def judge(run: Run) -> None:
+            run.backward_kernels = check_second_derivatives(run, check).backward_kernels
+
+        self.__check("second derivatives", [place] if place else self._get_places(), judge)
+
+    def checked_places(self) -> list[core.Place]:
+        """The places on which the latest check ran."""
+        return [run.place for run in self.__runs]
 
     def forward_kernels(self) -> list[registry.KernelUse]:
         """The kernels that computed the outputs in the latest check, on all its places."""
@@ -170,17 +210,21 @@ class OpTest(unittest.TestCase):
         return _sequences(lod or [[0, 0, 4, 0, 3, 0, 0, 5, 0, 0]], shape or [12, 10])
 
     def _get_places(self) -> list[core.Place]:
+        for name, place in _FLAGGED_PLACES.items():
+            if getattr(self, name, False):
+                return [place]
         case = self.__case()
         if case.attrs.get("use_mkldnn"):
             return [core.MKLDNNPlace()]
-        dtype = case.inputs[0].data.dtype.name if case.inputs else None
-        has_mkldnn = any(
-            kernel.place == "mkldnn" and kernel.dtype == dtype
-            for kernel in registry.kernels(case.op_type)
+        return [core.CPUPlace()] if getattr(self, "_cpu_only", False) else places_for(case)
+
+    def __gradient_check(self, inputs: _Names, outputs: _Names, limit: float) -> GradientCheck:
+        return GradientCheck(
+            _names(inputs),
+            _names(outputs),
+            max_relative_error=limit,
+            random_seed=self.gradient_seed,
         )
-        if has_mkldnn and not getattr(self, "_cpu_only", False):
-            return [core.CPUPlace(), core.MKLDNNPlace()]
-        return [core.CPUPlace()]
 
     def __case(self) -> Case:
         for name in ("op_type", "outputs"):
@@ -189,19 +233,46 @@ class OpTest(unittest.TestCase):
         attrs = dict(getattr(self, "attrs", None) or {})
         if getattr(self, "use_mkldnn", False):
             attrs["use_mkldnn"] = True
-        return Case.read(self.op_type, getattr(self, "inputs", {}), self.outputs, attrs)
+        inputs = getattr(self, "inputs", {})
+        return Case.read(self.op_type, inputs, self.outputs, attrs, self.uint16_is_bfloat16)
 
-    def __run(self, places: Sequence[core.Place]) -> Sequence[Run]:
+    def __check(
+        self, what: str, places: Sequence[core.Place], judge: Callable[[Run], None]
+    ) -> None:
         case = self.__case()
-        self.__runs = [Run(case, place) for place in places]
-        return self.__runs
+        self.__runs = []
+        try:
+            if not places:
+                raise AssertionError(f"{case.op_type}: there is no place to check its {what} on")
+            for place in places:
+                self.__runs = [*self.__runs, run := Run(case, place)]
+                judge(run)
+                _log.info("checked the %s of %s", what, run.describe(backward=what != "outputs"))
+        except AssertionError as failure:
+            if command := command_for(self):
+                failure.args = (f"{failure}\nTo repeat: {command}",)
+            raise
+
+    def __check_customized(
+        self, checker: Callable[[list[Array]], object], places: Sequence[core.Place]
+    ) -> None:
+        def judge(run: Run) -> None:
+            check_inference(run)
+            check_plan_outputs(run)
+            arrays = [np.array(tensor) for tensor in _listed_outputs(run)]
+            checker(sorted(arrays, key=lambda array: len(array) if array.ndim else 0))
+
+        self.__check("outputs", places, judge)
 
     def __check_output(
         self, places: Sequence[core.Place], tolerance: Tolerance, skipped: Collection[str] | None
     ) -> None:
-        for run in self.__run(places):
+        def judge(run: Run) -> None:
             check_outputs(run, tolerance, _names(skipped))
             check_inference(run)
+            check_plan_outputs(run)
+
+        self.__check("outputs", places, judge)
 
 
 def _names(names: _Names | None) -> list[str]:

@@ -55,7 +55,11 @@ def _problem(run: Run, value: Value, tolerance: Tolerance) -> str | None:
     lod = run.tensor(value.name).recursive_sequence_lengths()
     if value.lod is not None and lod != value.lod:
         return f"has sequence lengths {lod}, expected {value.lod}"
+    return difference(actual, expected, tolerance)
 
+
+def difference(actual: Array, expected: Array, tolerance: Tolerance) -> str | None:
+    """What to say of two arrays of one size that do not agree."""
     excess = _excess(actual.ravel(), expected.ravel(), tolerance)
     if not excess.any():
         return None

@@ -1,35 +1,45 @@
 """Runs a Case on one place, forward and backward, through Operator."""
 
-from collections.abc import Collection, Iterable, Mapping
+import contextlib
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from oarlock import registry
 from oarlock.fluid import core
 from oarlock.fluid.op import Operator
-from oarlock.testing._case import Case, Value
+from oarlock.testing._case import GRAD, Case, Value, names_by_slot, output_variable
+from oarlock.testing._flags import audited
 from oarlock.testing._precision import Array, is_float
+from oarlock.testing._program import dense
 
-_GRAD = "@GRAD"
 _UNWANTED = "@EMPTY@"
 
 
-def output_variable(name: str) -> str:
-    """Keeps an output apart from an input of its name, so that a run can be repeated."""
-    return f"{name}@OUT"
+def place_named(name: str) -> core.Place:
+    """The first device of a place in `registry.places()`."""
+    host = {"cpu": core.CPUPlace(), "mkldnn": core.MKLDNNPlace()}
+    return host.get(name) or core.CustomPlace(name, 0)
 
 
-def names_by_slot(names: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    slots: dict[str, list[str]] = {}
-    for slot, name in names:
-        slots.setdefault(slot, []).append(name)
-    return slots
+def places_for(case: Case) -> list[core.Place]:
+    """The CPU, and each other place that has a kernel for the first input's dtype."""
+    dtype = case.inputs[0].data.dtype.name if case.inputs else "float32"
+    names = {kernel.place for kernel in registry.kernels(case.op_type) if kernel.dtype == dtype}
+    others = names.intersection(registry.places()) - {"cpu"}
+    return [place_named(name) for name in ["cpu", *sorted(others)]]
+
+
+def describe(case: Case, place: core.Place, kernels: Sequence[registry.KernelUse] = ()) -> str:
+    dtype = f" in {case.inputs[0].data.dtype}" if case.inputs else ""
+    names = ", ".join(dict.fromkeys(f"{kernel.name} ({kernel.dtype})" for kernel in kernels))
+    return f"{case.op_type}{dtype} on {place}" + (f" [{names}]" if names else "")
 
 
 class Run:
     """A Scope that holds the case's inputs, and the outputs of its latest forward pass."""
 
-    def __init__(self, case: Case, place: core.Place) -> None:
+    def __init__(self, case: Case, place: core.Place, audit: bool = True) -> None:
         self.case = case
         self.place = place
         self.backward_kernels: list[registry.KernelUse] = []
@@ -41,8 +51,12 @@ class Run:
             + [(value.slot, output_variable(value.name)) for value in case.outputs]
         )
         self._operator = Operator(case.op_type, **self._slots, **case.attrs)
-        self.forward()
+        with audited(describe(case, place)) if audit else contextlib.nullcontext():
+            self.forward()
         self.forward_kernels: list[registry.KernelUse] = list(self._operator.last_kernels())
+
+    def in_float64(self, place: core.Place) -> "Run":
+        return Run(self.case.widened(), place, audit=False)
 
     def set_input(self, value: Value, array: Array) -> None:
         tensor = self._scope.var(value.name).get_tensor()
@@ -67,49 +81,44 @@ class Run:
         gives = {slot.name for slot in schema.outputs}
         slots = {slot: names for slot, names in self._slots.items() if slot in takes}
         slots |= names_by_slot(
-            (value.slot + _GRAD, self._seed(value.name, seeds.get(value.name)))
+            (value.slot + GRAD, self._seed(value.name, seeds.get(value.name)))
             for value in self.case.outputs
-            if value.slot + _GRAD in takes
+            if value.slot + GRAD in takes
         )
         # A variable that fills several places gets a part from each.
         parts = [
-            (value, f"{value.name}{_GRAD}@{position}")
+            (value, f"{value.name}{GRAD}@{position}")
             if is_float(value.data.dtype) and value.name not in unwanted
             else (value, _UNWANTED)
             for position, value in enumerate(self.case.inputs)
-            if value.slot + _GRAD in gives
+            if value.slot + GRAD in gives
         ]
-        slots |= names_by_slot((value.slot + _GRAD, part) for value, part in parts)
+        slots |= names_by_slot((value.slot + GRAD, part) for value, part in parts)
         slots = {slot: names for slot, names in slots.items() if set(names) != {_UNWANTED}}
         operator = Operator(grad_type, **slots, **self.case.attrs)
-        operator.run(self._scope, self.place)
+        with audited(describe(self.case, self.place)):
+            operator.run(self._scope, self.place)
         self.backward_kernels = list(operator.last_kernels())
 
         gradients: dict[str, Array] = {}
         for value, part in parts:
             if part != _UNWANTED:
-                dense, name = self._dense(part), value.name
-                gradients[name] = gradients[name] + dense if name in gradients else dense
+                array, name = self._dense(part), value.name
+                gradients[name] = gradients[name] + array if name in gradients else array
         return gradients
 
     def describe(self, backward: bool = False) -> str:
         kernels = self.backward_kernels if backward else self.forward_kernels
-        names = ", ".join(dict.fromkeys(f"{kernel.name} ({kernel.dtype})" for kernel in kernels))
-        return f"{self.case.op_type} on {self.place} [{names or 'no kernel: a view'}]"
+        return describe(self.case, self.place, kernels)
 
     def _seed(self, name: str, gradient: Array | None) -> str:
         if gradient is None:
             return _UNWANTED
-        variable = output_variable(name) + _GRAD
+        variable = output_variable(name) + GRAD
         self._scope.var(variable).get_tensor().set(gradient, self.place)
         return variable
 
     def _dense(self, name: str) -> Array:
         variable = self._scope.var(name)
-        if variable._kind() != core.VarDesc.VarType.SELECTED_ROWS:
-            return np.array(variable.get_tensor())
-        sparse = variable.get_selected_rows()
-        rows = np.array(sparse.get_tensor())
-        dense = np.zeros((sparse.height(), *rows.shape[1:]), rows.dtype)
-        np.add.at(dense, np.array(sparse.rows(), np.int64), rows)
-        return dense
+        is_sparse = variable._kind() == core.VarDesc.VarType.SELECTED_ROWS
+        return dense(variable.get_selected_rows() if is_sparse else variable.get_tensor())

@@ -23,7 +23,7 @@ for op, reference in ACTIVATIONS.items():
         add(op, "attributes", {"X": draw(7, 11)}, reference, OTHER_ATTRIBUTES[op])
 
 for op in ("abs", "hard_shrink", "hard_swish", "leaky_relu", "relu", "relu6", "softshrink"):
-    add(op, "at_kinks", {"X": np.array([-3, -0.5, 0, 0.5, 3, 6])}, ACTIVATIONS[op])
+    add(op, "at_kinks", {"X": np.array([-3, -0.5, 0, 0.5, 3, 6])}, ACTIVATIONS[op], twice=False)
 for op in ("abs", "relu", "square"):
     add(op, "", {"X": whole(-9, 9, 5, 7)}, ACTIVATIONS[op], dtypes=SIGNED)
 add("relu", "lod", {"X": (normal(5, 2), [[2, 0, 3]])}, lambda x: (np.maximum(x[0], 0), x[1]))

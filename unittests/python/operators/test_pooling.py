@@ -42,7 +42,7 @@ for kind in ("max", "avg"):
     add("pool2d", f"{kind}_large", {"X": normal(5, 19, 21, 23)}, pool, attrs)
     add("pool2d", f"{kind}_empty", {"X": normal(0, 3, 5, 5)}, pool, attrs)
     add("pool2d", f"{kind}_negative", {"X": -5 - suite.positive(1, 2, 5, 5)}, pool, attrs)
-    add("pool2d", f"{kind}_ties", {"X": suite.whole(0, 2, 2, 2, 6, 6)}, pool, attrs)
+    add("pool2d", f"{kind}_ties", {"X": suite.whole(0, 2, 2, 2, 6, 6)}, pool, attrs, twice=False)
     x = normal(2, 3, 6, 6)
     x[0, 0, 0, 0], x[0, 1, 3, 3], x[1, 0, 2, 2], x[1, 2] = np.nan, np.nan, np.inf, -np.inf
     add("pool2d", f"{kind}_special", {"X": x}, pool, attrs, grad=())

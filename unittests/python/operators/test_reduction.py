@@ -49,7 +49,7 @@ for name in ("sum", "mean", "prod"):
     add(op, "", {"X": normal(4, 5) + 1j * normal(4, 5)}, reference, dtypes=COMPLEXES)
 add("reduce_sum", "of_nothing", {"X": normal(0, 3)}, lambda x: np.zeros(3))
 add("reduce_prod", "of_nothing", {"X": normal(0, 3)}, lambda x: np.ones(3))
-add("reduce_mean", "of_nothing", {"X": normal(0, 3)}, lambda x: np.full(3, np.nan))
+add("reduce_mean", "of_nothing", {"X": normal(0, 3)}, lambda x: np.full(3, np.nan), twice=False)
 add("reduce_sum", "counts", {"X": normal(9, 3) > 0}, lambda x: x.sum(0), dtypes=AS_GIVEN)
 add(
     "reduce_sum",
@@ -59,9 +59,23 @@ add(
     {"out_dtype": 2},
     dtypes=AS_GIVEN,
 )
+for name, function in ARITHMETIC.items():
+    half = {"X": np.array([[0.5, -2.0], [1.5, 0.25]])}
+    to_half = {"out_dtype": 4}
+    add(
+        f"reduce_{name}",
+        "to_half",
+        half,
+        reducing(function),
+        to_half,
+        dtypes=["float16"],
+        twice=False,
+    )
 add("reduce_prod", "zeros", {"X": np.array([[0, 0, 2.0], [3, 0, 5]])}, reducing(np.prod))
 for name in ("max", "amax", "min", "amin"):
-    add(f"reduce_{name}", "ties", {"X": whole(0, 2, 6, 5)}, reducing(getattr(np, name)))
+    add(
+        f"reduce_{name}", "ties", {"X": whole(0, 2, 6, 5)}, reducing(getattr(np, name)), twice=False
+    )
 
 for op, function, chance in (("reduce_all", np.all, 0.9), ("reduce_any", np.any, 0.1)):
     for kind, attrs in AXES.items():

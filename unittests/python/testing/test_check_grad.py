@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from oarlock import CPUPlace, MKLDNNPlace
+from oarlock.testing import _gradients
 from oarlock.testing._run import Run
 from op_support.harness import case
 
@@ -30,6 +31,8 @@ def plant(monkeypatch):
             return {name: after(gradient) for name, gradient in gradients.items()}
 
         monkeypatch.setattr(Run, "backward", faulty)
+        # A Program would not have the fault, and that difference is not what these tests are of.
+        monkeypatch.setattr(_gradients, "check_plan_gradients", lambda *arguments: None)
 
     return planted
 
@@ -89,7 +92,9 @@ def test_one_wrong_element_among_many_is_named(plant, dtype):
     factors = np.ones((300, 300))
     factors[123, 45] = 1.02
     plant(scaled(factors))
-    message = r"tanh on CPUPlace.*tanh_grad/.*X is wrong in 1 of 90000 .* at \[123, 45\], is "
+    message = (
+        r"tanh in float.. on CPUPlace.*tanh_grad/.*X is wrong in 1 of 90000 .* at \[123, 45\], is "
+    )
     with pytest.raises(AssertionError, match=message):
         unary("tanh", normal(300, 300, dtype=dtype) / 2).check_grad(["X"], "Out")
 

@@ -27,7 +27,13 @@ def changed(array, index, value):
 def test_a_failure_names_op_place_kernel_output_index_and_values():
     with pytest.raises(AssertionError) as raised:
         case("relu", {"X": X}, {"Out": changed(RELU, (2, 3), 2.5)}).check_output()
-    for part in ("relu on CPUPlace", "[relu/", "Out", "1 of 12", "[2, 3], is 2.0, expected 2.5"):
+    for part in (
+        "relu in float32 on CPUPlace",
+        "[relu/",
+        "Out",
+        "1 of 12",
+        "[2, 3], is 2.0, expected 2.5",
+    ):
         assert part in str(raised.value)
 
 
@@ -142,13 +148,13 @@ def test_an_undeclared_slot_warns():
 
 @pytest.mark.parametrize("misdeclared", [X[:2], X.astype(np.float64)])
 def test_inference_that_disagrees_with_the_run_is_refused(monkeypatch, misdeclared):
-    build = _inference._one_op_block
+    build = _inference.CaseProgram
 
     def build_from_another_input(real):
         inputs = (dataclasses.replace(real.inputs[0], array=misdeclared),)
         return build(dataclasses.replace(real, inputs=inputs))
 
-    monkeypatch.setattr(_inference, "_one_op_block", build_from_another_input)
+    monkeypatch.setattr(_inference, "CaseProgram", build_from_another_input)
     with pytest.raises(AssertionError, match="InferShape said"):
         case("relu", {"X": X}, {"Out": RELU}).check_output()
 
