@@ -3,6 +3,9 @@
 import importlib
 from types import ModuleType
 
+from oarlock import _load_core  # noqa: F401
+
+# isort: split
 from oarlock import _core, _plugins, errors, ops, registry
 from oarlock._dlpack import from_dlpack
 from oarlock._op_library import get_include, load_ops

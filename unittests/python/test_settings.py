@@ -103,3 +103,17 @@ def test_an_unavailable_place_raises_when_used(place):
 def test_version_is_the_project_s():
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     assert re.findall(r'^version = "(.*)"', project, re.MULTILINE) == [oarlock.__version__]
+
+
+@pytest.mark.parametrize(("given", "spins"), [({}, 3000), ({"GOMP_SPINCOUNT": "7"}, 7)])
+def test_idle_threads_spin_briefly_unless_told_otherwise(given, spins):
+    kept = {k: v for k, v in os.environ.items() if k not in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY")}
+    script = "import os, oarlock; print(os.environ.get('GOMP_SPINCOUNT'))"
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        env={**kept, **given, "OMP_DISPLAY_ENV": "verbose"},
+        capture_output=True,
+        text=True,
+    )
+    assert f"GOMP_SPINCOUNT = '{spins}'" in result.stderr
+    assert result.stdout.strip() == given.get("GOMP_SPINCOUNT", "None")
