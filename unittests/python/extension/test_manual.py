@@ -1,0 +1,44 @@
+"""The examples of docs/adding-an-op.md work as they stand."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+MANUAL = (Path(__file__).parents[3] / "docs" / "adding-an-op.md").read_text()
+
+
+def example(language, containing):
+    blocks = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+    (block,) = (block for block in blocks if containing in block)
+    return block
+
+
+def run(folder, script):
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_the_python_op(tmp_path):
+    script = (
+        example("python", "register_op") + "print(oarlock.registry.schema('wave').differentiable)"
+    )
+    assert run(tmp_path, script).stdout == "True\n"
+
+
+def test_the_decomposed_op_and_its_kernel(tmp_path):
+    (tmp_path / "op.cc").write_text(example("cpp", 'Op("squareplus")'))
+    (tmp_path / "kernel.cc").write_text(example("cpp", "void Squareplus"))
+    script = example("python", "class TestSquareplus")
+    script += """
+import oarlock
+for file in ("op.cc", "kernel.cc"):
+    oarlock.load_ops(file)
+    test = TestSquareplus()
+    test.setUp(), test.test_output(), test.test_gradient()
+    print(test.forward_kernels()[-1].name)
+"""
+    assert run(tmp_path, script).stdout.split() == ["prim.div/vector", "squareplus/loop"]
