@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "framework/builder.h"
+#include "framework/gradient_op.h"
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
 
@@ -173,7 +174,23 @@ class Lowerer final : public Lowering {
         if (dtype == key || (is_half && kHalves.Has(dtype))) id = Cast(id, Widened(dtype));
       }
     }
+    if (is_half && call.def->forward != nullptr) KeepNarrowResults(call, wide);
     return wide.inputs == call.inputs ? std::nullopt : std::optional(std::move(wide));
+  }
+
+  // A forward output whose dtype an attribute names stays 16 bits wide, and so does its gradient.
+  void KeepNarrowResults(const OpCall& gradient, OpCall& wide) {
+    const std::optional<OpCall> forward = ForwardCallOf(wide);
+    if (!forward) return;
+    const Slots<TensorMeta> outputs = InferOutputs(*forward, *this);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].empty() || !kHalves.Has(outputs[i].front().dtype)) continue;
+      const std::string& name = forward->def->outputs[i].name;
+      for (const std::string& slot : {name, GradName(name)}) {
+        const int position = gradient.def->FindInput(slot);
+        if (position >= 0) wide.inputs[position] = gradient.inputs[position];
+      }
+    }
   }
 
   // Holds a decomposition's results to what InferShape said of the op.

@@ -82,6 +82,8 @@ Kernel PrepareLayerNorm(PrepareContext& ctx) {
 }
 
 Kernel PrepareGroupNorm(PrepareContext& ctx) {
+  // oneDNN's vector kernel writes past the end of a matrix.
+  if (ctx.Input("X").rank() < 3) return {};
   // oneDNN has only a reference loop for the gradient.
   if (ctx.Input("X").rank() > 5 || (IsGradient(ctx) && !ctx.place_was_asked_for())) return {};
   const Normalization norm(ctx, ImageLayout(ctx));

@@ -1,5 +1,7 @@
 import numpy as np
+import pytest
 
+import oarlock
 from op_support.suite import AS_GIVEN, FLOATS, INTEGERS, LARGE, Suite
 
 suite = Suite(globals())
@@ -71,3 +73,9 @@ def accuracy(scores, guesses, label):
 for rows in (0, 1, 300):
     inputs = {"Out": normal(rows, 3), "Indices": indices(4, rows, 3), "Label": indices(4, rows, 1)}
     add("accuracy", f"rows_{rows}", inputs, accuracy, dtypes=(*AS_GIVEN, "float16"))
+
+
+def test_an_empty_axis_has_no_index():
+    add_along_axis = getattr(oarlock.ops, "prim.add_along_axis")
+    with pytest.raises(IndexError, match="an axis of size 0 has no index"):
+        add_along_axis(X=np.ones(1), Index=np.array([1]), axis=0, size=0)

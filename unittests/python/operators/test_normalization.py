@@ -79,6 +79,8 @@ add("group_norm", "plain", {"X": normal(2, 4, 3, 3)}, group_norm, {"groups": 2})
 inputs = affine(with_special(normal(2, 4, 5)), 4)
 add("group_norm", "special", inputs, group_norm, {"groups": 2}, grad=())
 
+add("group_norm", "matrix", affine(normal(3, 6), 6), group_norm, {"groups": 2})
+
 add("instance_norm", "", affine(normal(2, 3, 4, 5), 3), instance_norm, dtypes=FLOATS)
 add("instance_norm", "plain", {"X": normal(2, 3, 7)}, instance_norm, {"epsilon": 0.1})
 
