@@ -1,6 +1,7 @@
 """Draws valid cases of an op: a guess until InferShape takes one, then one extra after another."""
 
 import re
+import time
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -19,11 +20,16 @@ from oarlock.testing._case import Case
 # Of coprime lengths, so that a long run pairs each form with each style.
 _FORMS = ("small", "small", "empty", "long", "rank 0", "small", "small", "single", "long")
 _STYLES = ("normal", "special", "positive", "ties", "wide", "unit", "special", "above one")
-_GUESSES = 600
+# The first case has no earlier one to go by.
+_FIRST_GUESSES = 2000
+_GUESSES = 200
 # How many of them insist on the form, and on an extra that no case has had yet.
-_INSISTENT = 120
+_INSISTENT = 80
+# How many ignore what has fitted before.
+_EXPLORING = 12
 _TRIES_FOR_AN_EXTRA = 6
 _MOST_ELEMENTS = 2000
+_SECONDS_FOR_A_TIMED_CASE = 20
 _CHOICES = re.compile(r"attribute (\w+) must be one of \[(.*)\], but got")
 
 Arguments = dict[str, Any]
@@ -60,6 +66,8 @@ class Drawer:
         self._extras = [slot.name for slot in self.schema.inputs if slot.optional]
         self._extras += [attr.name for attr in self.schema.attrs if attr.default is not None]
         self._exercised: set[str] = set()
+        # The rank of the first input, and the others' relation to it, in each case so far.
+        self._fits: list[tuple[int, str]] = []
         self._insisted: Counter[str] = Counter()
 
     def unexercised(self) -> list[str]:
@@ -67,10 +75,12 @@ class Drawer:
         return [name for name in self._extras if name not in self._exercised]
 
     def draw(self, dtype: str, index: int) -> Case | None:
-        """The `index`th case of `dtype`. The first of float32 and float64 is an ordinary one."""
+        """The `index`th case of `dtype`. Those with few cases do not all get the same kinds."""
+        turn = index
         if dtype not in ("float32", "float64"):
-            index = int(self._random.integers(len(_FORMS) * len(_STYLES)))
-        return self._search(dtype, _FORMS[index % len(_FORMS)], _STYLES[index % len(_STYLES)])
+            turn = int(self._random.integers(len(_FORMS) * len(_STYLES)))
+        form = _FORMS[turn % len(_FORMS)] if index else "small"
+        return self._search(dtype, form, _STYLES[turn % len(_STYLES)])
 
     def draw_smooth(self, dtype: str, index: int) -> Case | None:
         """A case that is likely to have a gradient, in whichever domain the op has."""
@@ -78,13 +88,16 @@ class Drawer:
 
     def draw_timed(self, dtype: str) -> Case | None:
         """A large case with no extra that was not asked for."""
-        for attempt in range(_GUESSES // 3):
+        deadline = time.monotonic() + _SECONDS_FOR_A_TIMED_CASE
+        for attempt in range(_GUESSES):
+            if time.monotonic() > deadline:
+                break
             draw = Draw(self.schema.type, dtype, self._random, "timed", "unit", self._given)
             relation = list(guesses.RELATIONS)[attempt % len(guesses.RELATIONS)]
             rank = (2, 4, 3, 5, 1)[attempt // len(guesses.RELATIONS) % 5]
             first = draw.shape(None if self._first_is_given() else rank)
             arguments, first = self._guess(draw, first, relation)
-            if attempt >= _GUESSES // 6 and self._extras:
+            if attempt >= _GUESSES // 2 and self._extras:
                 self._add(draw, arguments, draw.choice(self._extras), first, relation)
             if self._first and "LoD" in "".join(self.refusals):
                 self._add_lod(draw, arguments)
@@ -99,14 +112,18 @@ class Drawer:
         wanted = min(self.unexercised(), key=self._insisted.__getitem__, default=None)
         if wanted:
             self._insisted[wanted] += 1
-        for attempt in range(_GUESSES):
+        for attempt in range(_GUESSES if self._fits else _FIRST_GUESSES):
             insists = attempt < _INSISTENT
             draw = Draw(self.schema.type, dtype, self._random, form if insists else "small", style)
+            rank: int | None = None
             relation = "same" if draw.chance(0.2) else draw.choice(list(guesses.RELATIONS))
-            arguments, first = self._guess(draw, draw.shape(), relation)
+            if self._fits and attempt >= _EXPLORING and draw.chance(0.7):
+                rank, relation = draw.choice(self._fits)
+                rank = None if insists and form == "rank 0" else rank
+            arguments, first = self._guess(draw, draw.shape(rank), relation)
             # Some extras are valid only with shapes that the defaults would refuse.
             for name in self._extras:
-                is_wanted = name == wanted and attempt < _INSISTENT // 2
+                is_wanted = name == wanted and attempt < _INSISTENT * 3 // 4
                 if is_wanted or draw.chance(min(0.3, 1 / len(self._extras))):
                     self._add(draw, arguments, name, first, relation)
             if draw.chance(0.15):
@@ -114,6 +131,7 @@ class Drawer:
             if _elements(self.schema, arguments) <= _MOST_ELEMENTS and (
                 case := self._try(arguments)
             ):
+                self._fits.append((len(first), relation))
                 case = self._enriched(draw, arguments, first, relation) or case
                 self._exercised |= {value.slot for value in case.inputs}
                 self._exercised |= {n for n, v in case.attrs.items() if not self._is_default(n, v)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -86,7 +87,7 @@ class Draw:
         if self._form == "timed":
             return _TIMED_SHAPES[rank]
         sizes = [1 if self._form == "single" else self.size() for _ in range(rank)]
-        while np.prod(sizes) > (24 if self._form == "long" else 300):
+        while math.prod(sizes) > (24 if self._form == "long" else 300):
             sizes[self.integer(0, rank - 1)] = self.integer(1, 3)
         if sizes and self._form in ("empty", "long"):
             odd = 0 if self._form == "empty" else self.choice(_LONG_SIZES)

@@ -44,6 +44,7 @@ def _flat_partner(draw: Draw, first: Shape) -> Shape:
 
 
 RELATIONS: dict[str, Callable[[Draw, Shape], Shape]] = {
+    "labelled": lambda draw, first: first,
     "same": lambda draw, first: first,
     "channels": lambda draw, first: first[1:2],
     "partner": _partner,
@@ -69,7 +70,8 @@ def related_shape(draw: Draw, slot: registry.Slot, first: Shape, relation: str) 
         return (1,)
     if draw._form != "timed" and draw.chance(0.15):
         relation = draw.choice(list(RELATIONS))
-    return RELATIONS[relation](draw, first)
+    is_label = relation == "labelled" and _INDEX.search(slot.name)
+    return first[:1] if is_label else RELATIONS[relation](draw, first)
 
 
 def slot_dtype(draw: Draw, slot: registry.Slot) -> str:

@@ -158,6 +158,11 @@ def _check_gradients(run: Run, exact: Run, check: GradientCheck) -> None:
     """
     try:
         check_gradients(run, check)
+    except Error as error:
+        # No kernel runs for empty outputs, so the gradient's may be the first that can refuse.
+        is_refusal = isinstance(error, IndexError) or "its backward" in str(error)
+        if _has_elements(run, check) or not is_refusal:
+            raise
     except AssertionError as failure:
         is_about_values = " is wrong in " in str(failure)
         if not (is_about_values and _is_right_nearby(exact, check) and _agree(run, exact, check)):
@@ -189,13 +194,14 @@ def _has_slopes(run: Run, check: GradientCheck) -> bool:
 
     def slopes(step: float) -> list[Array]:
         random = np.random.default_rng(0)
-        case = with_inputs(run.case, lambda x: x + step * random.uniform(-1, 1, x.shape))
+        case = with_inputs(run.case, lambda x: x + step * random.choice([-1, 1], x.shape))
         moved = Run(case, core.CPUPlace(), audit=False)
         return [(wide(moved.output(n)) - wide(run.output(n))) / step for n in check.outputs]
 
     return all(
         np.allclose(coarse, fine, 0.5, 1e-3 * (1 + np.abs(wide(run.output(name))).max(initial=0)))
-        for name, coarse, fine in zip(check.outputs, slopes(1e-6), slopes(1e-11))
+        for step in (2e-6, -2e-6)
+        for name, coarse, fine in zip(check.outputs, slopes(step), slopes(1e-11))
     )
 
 

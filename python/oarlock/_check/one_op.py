@@ -29,6 +29,7 @@ _NOT_ON_TENSORS = {
 }
 _MAIN_DTYPES = ("float32", "float64")
 _SHRINKING_TRIES = 1500
+_TRIES_FOR_ELEMENTS = 4
 _TRIES_FOR_A_GRADIENT = 40
 
 
@@ -63,6 +64,8 @@ class _OpCheck:
         self._drawer = Drawer(op_type, request.seed)
         self._kernels = {(kernel.place, kernel.dtype) for kernel in registry.kernels(op_type)}
         self._drawn: set[str] = set()
+        # No kernel runs for empty outputs, so such cases alone show nothing.
+        self._computed: set[str] = set()
         self._shrunk: set[tuple[str, str | None]] = set()
 
     def run(self) -> OpResult:
@@ -76,6 +79,7 @@ class _OpCheck:
             for dtype in dtypes:
                 for case in self._cases(dtype, is_main=dtype in _MAIN_DTYPES or len(dtypes) == 1):
                     self._judge(case, dtype)
+            self._insist_on_elements(dtypes)
             self._insist_on_a_gradient()
             self._note_gaps(dtypes)
         return result
@@ -102,6 +106,8 @@ class _OpCheck:
             cell.gradients += verdict.judged_gradients
             cell.on_the_place += any(kernel.place == place for kernel in verdict.kernels)
             cell.kernels |= {kernel.name for kernel in verdict.kernels if kernel.place == place}
+            if verdict.failed or any(value.data.size for value in verdict.expected.values()):
+                self._computed.add(dtype)
             if verdict.failed:
                 cell.failure = self._failure(case, place, verdict)
 
@@ -123,6 +129,13 @@ class _OpCheck:
         test = as_test_file(case, place, verdicts[-1], self._request.set_up(place))
         return Failure(verdicts[-1].message, test)
 
+    def _insist_on_elements(self, dtypes: tuple[str, ...]) -> None:
+        for dtype in dtypes:
+            for index in range(_TRIES_FOR_ELEMENTS):
+                is_wanted = dtype in self._drawn - self._computed and self._places(dtype)
+                if is_wanted and (case := self._drawer.draw_smooth(dtype, index)):
+                    self._judge(case, dtype)
+
     def _lacks_a_gradient(self, dtype: str) -> bool:
         cells = (self._result.cells.get((place, dtype), Cell()) for place in self._places(dtype))
         return any(not cell.gradients and not cell.failure for cell in cells)
@@ -131,7 +144,7 @@ class _OpCheck:
         first = next((slot for slot in self._schema.inputs if not slot.optional), None)
         if not self._schema.differentiable or first is None or first.no_grad:
             return
-        dtypes = [dtype for dtype in _MAIN_DTYPES if dtype in self._drawn and self._places(dtype)]
+        dtypes = [dtype for dtype in _MAIN_DTYPES if dtype in self._computed]
         for dtype in dtypes:
             for index in range(_TRIES_FOR_A_GRADIENT):
                 if self._lacks_a_gradient(dtype) and (
@@ -146,6 +159,7 @@ class _OpCheck:
 
     def _note_gaps(self, dtypes: tuple[str, ...]) -> None:
         result = self._result
+        result.cells = {key: cell for key, cell in result.cells.items() if key[1] in self._computed}
         if not result.cells:
             refusals = "".join(f"\n  {text}" for text, _ in self._drawer.refusals.most_common(3))
             result.failure = Failure(
@@ -154,7 +168,7 @@ class _OpCheck:
             )
             return
         result.unexercised = self._drawer.unexercised()
-        result.unexercised += [d for d in dtypes if d not in self._drawn and self._places(d)]
+        result.unexercised += [d for d in dtypes if d not in self._computed and self._places(d)]
         # Views need no kernel anywhere.
         if any(cell.kernels for cell in result.cells.values()) and not result.failures:
             for place in dict.fromkeys(place for place, _ in result.cells):

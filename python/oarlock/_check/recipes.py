@@ -115,7 +115,7 @@ def _convolution(draw: Draw) -> Arguments:
     each = draw.size() if groups == 1 else draw.attr("multiplier", 1, 2, 3)
     filters = (channels, each) if transposed else (each * groups, channels // groups)
     kernel = _kernel(draw, "kernel", image)
-    arguments = {
+    arguments: Arguments = {
         "Input": draw.array(shape),
         "Filter": draw.array((*filters, *kernel)),
         "Bias": draw.array((each * groups,)) if draw.attr("has bias", False, True) else None,

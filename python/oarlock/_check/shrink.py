@@ -49,9 +49,11 @@ def _fewer_extras(case: Case) -> Iterator[Case]:
 
 
 def _cut(value: Value, axes: list[int], kept: slice) -> Value:
-    array = value.data[(*(kept if a in axes else slice(None) for a in range(value.data.ndim)), ...)]
+    array = value.data
+    for axis in axes:
+        array = array.take(range(kept.start, kept.stop), axis)
     lod = [[len(array)]] if value.lod and 0 in axes else value.lod
-    return replace(value, array=array.copy(), lod=lod)
+    return replace(value, array=array, lod=lod)
 
 
 def _parts(size: int) -> list[slice]:

@@ -11,7 +11,7 @@ from typing import Any
 from oarlock import _core, registry
 from oarlock._check.results import load
 from oarlock._cli import selection
-from oarlock.errors import InvalidValueError
+from oarlock.errors import Error, InvalidValueError
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -107,10 +107,12 @@ def run(options: argparse.Namespace) -> None:
     drawer = Drawer(op_type, 0, _shapes(schema, options.shape) | _attrs(schema, options.attr))
     try:
         case = drawer.draw_timed(dtype)
-    except MemoryError as error:
+    except Error:
+        raise
+    except (ArithmeticError, LookupError, MemoryError, ValueError) as error:
         raise InvalidValueError(
-            f"op '{op_type}': its inputs do not fit in memory: {error}"
-        ) from None
+            f"cannot make inputs of {op_type} from these shapes and attributes: {error}"
+        ) from error
     if case is None:
         said = "".join(f"\n  {text}" for text, _ in drawer.refusals.most_common(3))
         raise InvalidValueError(

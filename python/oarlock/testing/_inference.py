@@ -16,7 +16,8 @@ def check_inference(run: Run) -> None:
     if not case.inputs:
         return
     batch = case.inputs[0].data.shape[:1]
-    without_batch = _hiding(case, lambda axis, size: axis == 0 and (size,) == batch)
+    # Some shapes fit only because there is no element, so an empty batch is not any batch.
+    without_batch = _hiding(case, lambda axis, size: axis == 0 and (size,) == batch != (0,))
     try:
         program = CaseProgram(case, without_batch)
     except Error as error:
