@@ -19,7 +19,7 @@ from oarlock.testing._case import Case
 
 # Of coprime lengths, so that a long run pairs each form with each style.
 _FORMS = ("small", "small", "empty", "long", "rank 0", "small", "small", "single", "long")
-_STYLES = ("normal", "special", "positive", "ties", "wide", "unit", "special", "above one")
+_STYLES = ("normal", "special", "above one", "positive", "special", "ties", "wide", "unit")
 # The first case has no earlier one to go by.
 _FIRST_GUESSES = 2000
 _GUESSES = 200
@@ -211,7 +211,9 @@ class Drawer:
             vector = vector.astype(dtype if vector.min(initial=0) >= 0 else "int32")
             arguments[name] = (list(vector[:, None]) or None) if slot.list else vector
             return
-        count = 1 if not slot.list else 2 if draw._form == "timed" else draw.integer(1, 3)
+        # A list of one is nearly always valid, so it would crowd out the others.
+        several = 2 if draw._form == "timed" else 1 if draw.chance(0.04) else draw.integer(2, 3)
+        count = several if slot.list else 1
         shapes = [guesses.related_shape(draw, slot, first, relation) for _ in range(count)]
         if slot is self._first:
             shapes[0] = first

@@ -133,9 +133,11 @@ class Draw:
         values = np.asarray(self.random.standard_normal(shape))
         if self._style == "wide":
             # Past the ends of clamped activations, and past where float32's exp overflows.
-            return self._sprinkled(np.asarray(values * 4), (-100.0, -25.0, 1e-3, 25.0, 100.0))
+            values = self._sprinkled(np.asarray(values * 4), (-100.0, -100.0, -25.0, 1e-3, 25.0))
+            return self._sprinkled(values, (100.0,), most=1)
         if self._style == "special":
-            return self._sprinkled(values, (np.nan, np.nan, np.inf, -np.inf, 0.0, -0.0))
+            values = self._sprinkled(values, (np.inf, np.inf, -np.inf, -np.inf, 0.0, -0.0))
+            return self._sprinkled(values, (np.nan,), most=1) if self.chance(0.7) else values
         return values
 
     def _whole(self, shape: Shape, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -146,7 +148,9 @@ class Draw:
         limits = np.iinfo(dtype)
         return self._sprinkled(values, (limits.min, limits.max, limits.max - 1))
 
-    def _sprinkled(self, values: NDArray[Any], rare: Sequence[float]) -> NDArray[Any]:
-        for _ in range(self.integer(1, 3) if values.size else 0):
+    def _sprinkled(
+        self, values: NDArray[Any], rare: Sequence[float], most: int = 3
+    ) -> NDArray[Any]:
+        for _ in range(self.integer(1, most) if values.size else 0):
             values.flat[self.integer(0, values.size - 1)] = self.choice(rare)
         return values

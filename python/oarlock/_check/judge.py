@@ -25,11 +25,12 @@ from oarlock.testing._gradients import GradientCheck, check_gradients
 from oarlock.testing._inference import check_inference
 from oarlock.testing._outputs import Tolerance
 from oarlock.testing._plan import check_plan_outputs
-from oarlock.testing._precision import FLOAT32, Array, is_float
+from oarlock.testing._precision import FLOAT32, Array, is_float, largest_finite
 from oarlock.testing._run import Run, place_named
 
 _NEIGHBOURS = 3
 _MOST_AT_KINKS = 100
+_LARGEST_GAIN = 1000
 
 
 @dataclass
@@ -76,9 +77,8 @@ def judge(case: Case, place: str) -> Verdict:
             for check in _gradient_checks(run, exact):
                 verdict.gradient_check = check
                 journal.note(case, place, check)
-                _check_gradients(run, exact, check)
+                verdict.judged_gradients |= _check_gradients(run, exact, check)
                 verdict.kernels += run.backward_kernels
-                verdict.judged_gradients |= _has_elements(run, check)
     if verdict.failed == "run":
         with contextlib.suppress(AssertionError, Error):
             results = outputs_of(reference_run(case))
@@ -151,22 +151,35 @@ def _has_elements(run: Run, check: GradientCheck) -> bool:
     return any(run.output(name).size for name in check.outputs)
 
 
-def _check_gradients(run: Run, exact: Run, check: GradientCheck) -> None:
-    """Differences fail a right gradient at a jump, among ties, and where it is ill-conditioned.
+def _check_gradients(run: Run, exact: Run, check: GradientCheck) -> bool:
+    """Returns whether any element was judged.
 
-    So their verdict is set aside if the reference's gradient is right nearby, and this is like it.
+    Differences fail a right gradient at a jump, among ties, and where it is ill-conditioned. So
+    their verdict is set aside if the reference's gradient is right nearby, and this is like it.
     """
     try:
         check_gradients(run, check)
     except Error as error:
-        # No kernel runs for empty outputs, so the gradient's may be the first that can refuse.
-        is_refusal = isinstance(error, IndexError) or "its backward" in str(error)
-        if _has_elements(run, check) or not is_refusal:
+        if not _is_a_late_refusal(run, check, error):
             raise
+        return False
     except AssertionError as failure:
         is_about_values = " is wrong in " in str(failure)
         if not (is_about_values and _is_right_nearby(exact, check) and _agree(run, exact, check)):
             raise
+    return _has_elements(run, check)
+
+
+def _is_a_late_refusal(run: Run, check: GradientCheck, error: Error) -> bool:
+    is_from_python = "its backward" in str(error)
+    # No kernel runs for empty outputs, so the gradient's may be the first that can refuse.
+    if not _has_elements(run, check):
+        return is_from_python or isinstance(error, IndexError)
+    # An op in Python cannot declare that its inputs share a dtype.
+    is_mixed = (
+        len({value.data.dtype for value in run.case.inputs if is_float(value.data.dtype)}) > 1
+    )
+    return is_from_python and is_mixed and isinstance(error, TypeError)
 
 
 def _is_right_nearby(exact: Run, check: GradientCheck) -> bool:
@@ -219,10 +232,14 @@ def _agree(run: Run, exact: Run, check: GradientCheck) -> bool:
 
     precision = precision_of(run)
     actual = backward(run)
-    # Each term of a gradient is a seed times a slope that may come from a rounded output.
-    terms = sum(seed.size for seed in seeds.values())
+    count = sum(seed.size for seed in seeds.values())
+    largest = max(largest_finite(wide(run.output(name))) for name in check.outputs)
     for name in check.inputs:
-        floor = 4 * precision.epsilon * max(terms / max(actual[name].size, 1), 1) ** 0.5
+        # A term is a seed times a slope, which may come from a rounded output. Terms that cancel
+        # may be as large as an output over the input, as in x / |x|.
+        gain = np.fmin(largest / np.abs(wide(run.case.input(name).data)), _LARGEST_GAIN)
+        unit = precision.epsilon + min(precision.epsilon, FLOAT32.epsilon) * gain
+        floor = 4 * unit * max(count / max(actual[name].size, 1), 1) ** 0.5
         reference = Reference(exact, backward, precision, floor)
         if reference.compare(name, actual[name], jumps_are_exact=False):
             return False

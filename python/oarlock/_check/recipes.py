@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from oarlock import ops
 from oarlock._check.draw import Draw, Shape
 from oarlock.errors import Error, InvalidTypeError
@@ -243,6 +245,18 @@ def _filled(draw: Draw) -> Arguments:
 @recipe("*uniform_random", "*gaussian_random", "prim.fill")
 def _shaped(draw: Draw) -> Arguments:
     return {"shape": list(draw.shape())}
+
+
+@recipe("*reduce_prod")
+def _product(draw: Draw) -> Arguments:
+    x = draw.array(draw.shape())
+    if x.size > 12 and x.dtype.kind not in "biu":
+        # Whether a long product leaves its dtype's range on the way depends on the order.
+        ordinary = np.isfinite(x) & (x != 0)
+        x[ordinary] = (
+            x[ordinary] / np.abs(x[ordinary]) * draw.random.uniform(0.8, 1.25, ordinary.sum())
+        )
+    return {"X": x}
 
 
 @recipe("fused_elemwise_activation")

@@ -71,7 +71,11 @@ class Reference:
     """`evaluate` of a reference run, with its condition: how it moves when the inputs round."""
 
     def __init__(
-        self, run: Run, evaluate: Callable[[Run], Results], precision: Precision, floor: float
+        self,
+        run: Run,
+        evaluate: Callable[[Run], Results],
+        precision: Precision,
+        floor: float | Array,
     ) -> None:
         """`floor` is the absolute error that terms which cancel inside the op may leave."""
         self.results = evaluate(run)
@@ -102,12 +106,19 @@ class Reference:
             spread = np.where(self._jumps[name], 0, spread)
         if is_inexact(actual):
             allowed = 2 * spread + self._floor + self._precision.smallest
-            # Of two results that straddle the dtype's largest number, one is infinite.
             gap = np.abs(wide(actual) - wide(self.results[name]))
             excused = gap <= allowed + 2 * rtol * np.abs(wide(self.results[name]))
         else:
             allowed, excused = np.zeros(actual.shape), spread > 0
+        if actual.dtype.kind == "c":
+            # Once one part of a complex number overflows, the other means nothing.
+            excused |= ~np.isfinite(actual) & ~np.isfinite(expected)
         excused &= np.isfinite(wide(self.results[name]))
+        if actual.dtype.kind == "c":
+            # One part may be infinite while the other is rounded.
+            parts = ((actual.real, expected.real), (actual.imag, expected.imag))
+            real, imaginary = (np.isclose(*pair, rtol, allowed, equal_nan=True) for pair in parts)
+            excused |= real & imaginary
         problem = difference(np.where(excused, expected, actual), expected, tolerance)
         if problem is None:
             return None
