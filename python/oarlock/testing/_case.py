@@ -11,7 +11,7 @@ from oarlock import registry
 from oarlock.testing._precision import Array, from_bits, is_float
 
 GRAD = "@GRAD"
-_FLOAT64_CODE = 6
+_CODES = {"float32": 5, "float64": 6}
 _NARROW_FLOAT_CODES = (4, 5, 22)
 
 
@@ -83,16 +83,14 @@ class Case:
         slots = self.schema.inputs if is_input else self.schema.outputs
         return next(slot for slot in slots if slot.name == value.slot)
 
-    def widened(self) -> "Case":
-        """The same call in float64, with no request for a back end."""
+    def widened(self, dtype: str = "float64") -> "Case":
+        """The same call in that dtype, with no request for a back end."""
         inputs = tuple(
-            replace(value, array=value.data.astype(np.float64))
-            if is_float(value.data.dtype)
-            else value
+            replace(value, array=value.data.astype(dtype)) if is_float(value.data.dtype) else value
             for value in self.inputs
         )
         attrs = {
-            name: _FLOAT64_CODE if _names_narrow_float(name, value) else value
+            name: _CODES[dtype] if _names_narrow_float(name, value) else value
             for name, value in self.attrs.items()
             if name != "use_mkldnn"
         }

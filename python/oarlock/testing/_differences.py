@@ -1,18 +1,42 @@
-"""Finite differences of a weighted sum of a case's outputs, taken in float64."""
+"""Finite differences of a weighted sum of a case's outputs."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from oarlock.errors import Error
+from oarlock.fluid import core
 from oarlock.testing._gradient_run import GradientRun
-from oarlock.testing._precision import FLOAT64, Array, coarsest, largest_finite
+from oarlock.testing._precision import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    coarsest,
+    fits_float32,
+    largest_finite,
+)
 from oarlock.testing._run import Run
+
+_STEP = 1e-6
+
+
+def finest(run: Run | GradientRun, place: core.Place) -> Run | GradientRun:
+    """The same run in float64, or in float32 if the op cannot run so."""
+    try:
+        return run.widened(place, "float64")
+    except Error:
+        if any(value.data.dtype == np.float64 for value in run.case.inputs):
+            raise
+        return run.widened(place, "float32")
 
 
 class Differences:
-    """How sum(weights * outputs) of a float64 run moves with its flattened input `name`."""
+    """How sum(weights * outputs) of a widened run moves with its flattened input `name`."""
 
-    def __init__(self, run: Run | GradientRun, name: str, weights: Mapping[str, Array]) -> None:
+    def __init__(
+        self, run: Run | GradientRun, name: str, weights: Mapping[str, Array], may_round: bool
+    ) -> None:
+        """With `may_round`, the op is excused for computing in float32 whatever it is given."""
         self._run = run
         self._input = self._run.case.input(name)
         self._outputs = list(weights)
@@ -26,17 +50,17 @@ class Differences:
             )
         self._counted = np.isfinite(at_point)
         self._base = at_point[self._counted]
-        self._weights = _flat(weights.values())[self._counted]
+        self._weights = flat(weights.values())[self._counted]
 
         precision = coarsest(*(self._run.output(output).dtype for output in self._outputs))
-        relative_step = 1e-6 if precision is FLOAT64 else precision.epsilon ** (1 / 3)
+        if precision is FLOAT64 and may_round and self._rounds_to_float32(at_point):
+            precision = FLOAT32
+        relative_step = _STEP if precision is FLOAT64 else precision.epsilon ** (1 / 3)
         self.step = relative_step * _unit(self.point)
         # The error of a slope that comes from rounding the outputs.
         size = float(np.hypot.reduce(self._weights * self._base, initial=0))
         self.noise = 2 * precision.epsilon * size / self.step
-        # The size of the terms that may have cancelled in a gradient near zero.
-        gain = largest_finite(self._base) / (largest_finite(self.point) or 1)
-        self.term_size = largest_finite(self._weights) * min(gain, 1)
+        self.term_size = term_size(self.point, self._base, self._weights)
 
     def along(self, indices: Array, direction: Array) -> tuple[float, Array]:
         """The central slope along `direction`, and that direction as rounding left it."""
@@ -58,6 +82,13 @@ class Differences:
         # At the edge of the op's domain, one side is NaN.
         return float(np.fmin(*sides).sum()), float(np.fmax(*sides).sum())
 
+    def _rounds_to_float32(self, at_point: Array) -> bool:
+        """Whether the outputs move with the input, and yet never use more than float32's digits."""
+        if not fits_float32(at_point):
+            return False
+        moved = self._evaluate(self.point + _STEP * _unit(self.point))
+        return fits_float32(moved) and not np.array_equal(moved, at_point, equal_nan=True)
+
     def _moved(self, indices: Array | int, offsets: Array | float) -> Array:
         moved = self.point.copy()
         moved[indices] += offsets
@@ -76,10 +107,16 @@ class Differences:
         return self._read()
 
     def _read(self) -> Array:
-        return _flat(self._run.output(name) for name in self._outputs)
+        return flat(self._run.output(name) for name in self._outputs)
 
 
-def _flat(arrays: Iterable[Array]) -> Array:
+def term_size(point: Array, outputs: Array, weights: Array) -> float:
+    """The size of the terms that may have cancelled in a gradient near zero."""
+    gain = largest_finite(outputs) / (largest_finite(point) or 1)
+    return largest_finite(weights) * min(gain, 1)
+
+
+def flat(arrays: Iterable[Array]) -> Array:
     return np.concatenate([array.astype(np.float64, copy=False).ravel() for array in arrays])
 
 

@@ -31,9 +31,9 @@ class GradientRun:
         self.forward()
         self.forward_kernels = self._program.last_kernels()
 
-    def in_float64(self, place: core.Place) -> "GradientRun":
-        seeds = {name: seed.astype(np.float64) for name, seed in self._seeds.items()}
-        return GradientRun(self._forward_case.widened(), place, seeds, self._sources)
+    def widened(self, place: core.Place, dtype: str) -> "GradientRun":
+        seeds = {name: seed.astype(dtype) for name, seed in self._seeds.items()}
+        return GradientRun(self._forward_case.widened(dtype), place, seeds, self._sources)
 
     def set_input(self, value: Value, array: Array) -> None:
         self._program.feed(value, array)

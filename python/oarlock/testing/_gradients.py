@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from oarlock.errors import Error
 from oarlock.fluid import core
 from oarlock.testing._case import GRAD
-from oarlock.testing._differences import Differences
+from oarlock.testing._differences import Differences, finest, flat, term_size
 from oarlock.testing._gradient_run import GradientRun
 from oarlock.testing._outputs import index_of
 from oarlock.testing._plan import check_plan_gradients
 from oarlock.testing._precision import (
     FLOAT32,
+    FLOAT64,
     Array,
     Precision,
     coarsest,
+    fits_float32,
     from_bits,
     is_float,
     largest_finite,
@@ -95,6 +98,7 @@ def _judge(
     # A gradient is linear in the seeds, so scaling them changes only how it rounds.
     scaled = {name: (seed * _RESCALE).astype(seed.dtype) for name, seed in seeds.items()}
     rescaled = run.backward(scaled, check.no_grad)
+    unrounded = {} if check.given_gradients is not None else _unrounded(run, check, seeds)
     for position, name in enumerate(check.inputs):
         where = f"{run.describe(backward=True)}: the gradient of {name}"
         gradient, value = gradients[name], run.case.input(name).data
@@ -106,19 +110,63 @@ def _judge(
         precision = coarsest(gradient.dtype, *(seed.dtype for seed in seeds.values()))
         actual = gradient.astype(np.float64).ravel()
         if check.given_gradients is None:
-            differences = Differences(run.in_float64(check.numeric_place), name, seeds)
+            differences = Differences(
+                finest(run, check.numeric_place), name, seeds, precision is not FLOAT64
+            )
             again = rescaled[name].astype(np.float64).ravel() / _RESCALE
             floor = _rounding_floor(differences, actual, again, precision)
             search = _Search(differences, actual, floor, check.max_relative_error, random)
-            mismatches = search.mismatches()
+            wide = flat([unrounded.get(name, gradient)])
+            mismatches = search.mismatches(wide)
+            # Only if that search finds nothing, since this one would name the same elements.
+            if not fits_float32(wide) and precision is not FLOAT64:
+                mismatches = _or_else(mismatches, _shared(differences, actual, wide, check, random))
         else:
             given = _given(where, check.given_gradients[position], value.shape)
-            mismatches = _against_given(actual, given, precision, check.max_relative_error)
+            terms = term_size(flat([value]), flat(map(run.output, seeds)), flat(seeds.values()))
+            mismatches = _against_given(actual, given, terms, precision, check.max_relative_error)
         with np.errstate(invalid="ignore", over="ignore"):
             found = list(islice(mismatches, _MOST_REPORTED))
         if found:
             raise AssertionError(f"{where} {_report(found, value.shape)}")
     return gradients
+
+
+def _unrounded(
+    run: Run | GradientRun, check: GradientCheck, seeds: Mapping[str, Array]
+) -> Mapping[str, Array]:
+    """The op's own gradients, widened, if the test's are not float64 and the op can give them."""
+    dtypes = [run.case.input(name).data.dtype for name in check.inputs]
+    if coarsest(*dtypes) is FLOAT64:
+        return {}
+    wide = finest(run, check.numeric_place)
+    wide_seeds = {name: seed.astype(wide.output(name).dtype) for name, seed in seeds.items()}
+    try:
+        return wide.backward(wide_seeds, check.no_grad)
+    except (Error, AssertionError):
+        # They are an aid, and not what the test asked about.
+        return {}
+
+
+def _shared(
+    differences: Differences,
+    actual: Array,
+    wide: Array,
+    check: GradientCheck,
+    random: np.random.Generator,
+) -> Iterator[_Mismatch]:
+    """Errors below the floor that are no rounding, since the float64 gradient has them too."""
+    floor = FLOAT64.gradient_noise * largest_finite(wide) + differences.noise
+    floor += 256 * FLOAT64.epsilon * differences.term_size
+    search = _Search(differences, wide, floor, check.max_relative_error, random)
+    for found in search.mismatches(wide):
+        if abs(actual[found.index] - found.actual) < found.error / 2:
+            yield replace(found, actual=float(actual[found.index]))
+
+
+def _or_else(first: Iterator[_Mismatch], second: Iterator[_Mismatch]) -> Iterator[_Mismatch]:
+    found = next(first, None)
+    yield from second if found is None else chain([found], first)
 
 
 def _check_request(run: Run, check: GradientCheck) -> None:
@@ -187,11 +235,14 @@ def _given(where: str, entry: Any, shape: tuple[int, ...]) -> Array:
 
 
 def _against_given(
-    actual: Array, given: Array, precision: Precision, max_relative_error: float
+    actual: Array, given: Array, terms: float, precision: Precision, max_relative_error: float
 ) -> Iterator[_Mismatch]:
     floor = precision.gradient_noise * largest_finite(given) + precision.smallest
+    # Where the terms cancel, as softmax's do under a mean, both arrays hold only their rounding.
+    rounding = 4 * precision.epsilon * terms
+    floor += rounding if largest_finite(given) <= rounding else min(rounding, floor)
     if not given.any():
-        floor = min(precision.epsilon, FLOAT32.epsilon) / max(given.size, 1)
+        floor = max(floor, min(precision.epsilon, FLOAT32.epsilon) / max(given.size, 1))
     wrong = ~np.isclose(actual, given, max_relative_error, floor, equal_nan=True)
     for index in np.flatnonzero(wrong):
         yield _Mismatch(int(index), actual[index], given[index], given[index])
@@ -228,8 +279,15 @@ class _Search:
         self._max_relative_error = max_relative_error
         self._random = random
         self._floor = floor
+        self._screened = actual
 
-    def mismatches(self) -> Iterator[_Mismatch]:
+    def mismatches(self, unrounded: Array) -> Iterator[_Mismatch]:
+        """Projects `unrounded` in place of each element that agrees with it. Else the rounding of
+        many right elements adds up, and a large gradient is halved down to small blocks."""
+        with np.errstate(invalid="ignore"):
+            room = self._max_relative_error * np.abs(unrounded) + self._floor
+            agrees = np.isfinite(unrounded) & (np.abs(self._actual - unrounded) <= room / 2)
+        self._screened = np.where(agrees, unrounded, self._actual)
         return self._within(np.flatnonzero(np.isfinite(self._differences.point)))
 
     def _within(self, block: Array) -> Iterator[_Mismatch]:
@@ -243,7 +301,7 @@ class _Search:
 
     def _projection_agrees(self, block: Array) -> bool:
         slope, direction = self._differences.along(block, _signed(self._random, block.size))
-        return bool(abs(slope - (self._actual[block] * direction).sum()) <= self._floor / 2)
+        return bool(abs(slope - (self._screened[block] * direction).sum()) <= self._floor / 2)
 
     def _judge(self, index: int) -> Iterator[_Mismatch]:
         low, high = self._differences.slopes(index)

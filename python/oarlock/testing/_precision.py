@@ -50,6 +50,11 @@ def largest_finite(array: Array) -> float:
     return float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 
+def fits_float32(array: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return np.array_equal(array.astype(np.float32), array, equal_nan=True)
+
+
 def from_bits(array: Array) -> Array:
     """Reads uint16 as bfloat16, which is how Paddle's tests write it."""
     return array.view(BFLOAT16) if array.dtype == np.uint16 else array

@@ -55,8 +55,8 @@ class Run:
             self.forward()
         self.forward_kernels: list[registry.KernelUse] = list(self._operator.last_kernels())
 
-    def in_float64(self, place: core.Place) -> "Run":
-        return Run(self.case.widened(), place, audit=False)
+    def widened(self, place: core.Place, dtype: str) -> "Run":
+        return Run(self.case.widened(dtype), place, audit=False)
 
     def set_input(self, value: Value, array: Array) -> None:
         tensor = self._scope.var(value.name).get_tensor()

@@ -1,9 +1,11 @@
 """check_grad refuses planted faults, and passes the right gradients that are hard to judge."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from oarlock import CPUPlace, MKLDNNPlace
+from oarlock import CPUPlace, MKLDNNPlace, register_op
 from oarlock.testing import _gradients
 from oarlock.testing._run import Run
 from op_support.harness import case
@@ -188,3 +190,48 @@ def test_the_place_and_no_grad_set_pick_the_backward_kernels():
         ran = {kernel.name.partition("/")[0]: kernel.place for kernel in test.backward_kernels()}
         assert ran["prim.conv_filter"] == name
         assert "prim.conv_transpose" not in ran
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_large_right_gradient_costs_a_few_runs(monkeypatch, dtype):
+    runs, forward = [], Run.forward
+    monkeypatch.setattr(Run, "forward", lambda run: runs.append(forward(run)))
+    unary("tanh", normal(150, 150, dtype=dtype)).check_grad_with_place(CPUPlace(), ["X"], "Out")
+    assert len(runs) < 20
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_large_elements_do_not_hide_a_fault_in_small_ones(plant, dtype):
+    x = np.linspace(-8, 10, 50).astype(dtype)
+    unary("exp", x).check_grad(["X"], "Out")
+    plant(scaled(x > -5))
+    with pytest.raises(AssertionError, match="is wrong in 9 of 50"):
+        unary("exp", x).check_grad(["X"], "Out")
+
+
+@pytest.mark.parametrize("result", ["float32", "input"])
+@pytest.mark.parametrize("factor", [1, 1.02, 0])
+def test_an_op_that_computes_in_float32_alone(result, factor):
+    def forward(inputs, attrs):
+        out = np.tanh(inputs["X"].astype(np.float32))
+        return {"Out": out.astype(inputs["X"].dtype) if result == "input" else out}
+
+    def backward(inputs, outputs, output_grads, attrs):
+        return {"X": factor * output_grads["Out"] * (1 - outputs["Out"] ** 2)}
+
+    op = f"test.tanh_as_{result}_by_{int(100 * factor)}"
+    register_op(op, ["X"], ["Out"], forward, backward)
+    test = unary(op, normal(11, 17))
+    with nullcontext() if factor == 1 else pytest.raises(AssertionError, match="is wrong"):
+        test.check_grad(["X"], "Out")
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+def test_user_defined_grads_may_be_nothing_but_rounding(dtype):
+    x = normal(10, 10, dtype=dtype)
+    out = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    seed = np.full_like(x, 0.01)
+    given = out * (seed - (seed * out).sum(1, keepdims=True))
+    unary("softmax", x).check_grad(["X"], "Out", user_defined_grads=[given])
+    with pytest.raises(AssertionError, match="is wrong"):
+        unary("softmax", x).check_grad(["X"], "Out", user_defined_grads=[given + 1e-4])
