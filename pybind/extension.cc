@@ -1,6 +1,9 @@
 // Ops written in Python, and the loading of op libraries and plug-ins.
 #include "framework/extension.h"
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include "framework/gradient_op.h"
 #include "framework/storage.h"
 #include "pybind/bindings.h"
@@ -25,6 +28,19 @@ void InPython(FunctionRef<void()> work) {
   }
 }
 
+// An interpreter that is exiting unwinds a daemon thread from within `function`. Without the GIL it
+// may release no object, so it waits here for the process to end.
+py::object Call(py::handle function, const py::tuple& arguments) {
+  PyObject* result = nullptr;
+  try {
+    result = PyObject_CallObject(function.ptr(), arguments.ptr());
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
 py::dict AttributesOf(const OpContext& ctx) {
   py::dict attrs;
   for (const auto& [name, value] : ctx.call().attrs)
@@ -41,7 +57,7 @@ void InferShape(py::handle infer, ShapeContext& ctx) {
   py::dict inputs;
   for (const SlotDef& slot : ctx.def().inputs)
     inputs[py::str(slot.name)] = Describe(ctx.Input(slot.name));
-  const py::object outputs = infer(inputs, AttributesOf(ctx));
+  const py::object outputs = Call(infer, py::make_tuple(inputs, AttributesOf(ctx)));
   const TensorMeta first =
       ctx.def().inputs.empty() ? TensorMeta{} : ctx.Input(ctx.def().inputs[0].name);
   for (const SlotDef& slot : ctx.def().outputs) {
@@ -66,7 +82,7 @@ void RunKernel(py::handle run, const KernelContext& ctx) {
     if (ctx.HasOutput(slot.name))
       outputs[py::str(slot.name)] = ArrayView(ctx.OutputTensor(slot.name));
   }
-  run(inputs, outputs, AttributesOf(ctx));
+  Call(run, py::make_tuple(inputs, outputs, AttributesOf(ctx)));
 }
 
 // 16-bit floats are left out, so that they are computed in float32.

@@ -1,4 +1,7 @@
 // The module oarlock._core: errors, settings, scopes and the two ways to run ops.
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include "framework/executor.h"
 #include "framework/registry.h"
 #include "platform/cpu_features.h"
@@ -43,9 +46,24 @@ void CheckSignals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
+// An interpreter that is exiting ends a daemon thread that asks for the GIL, by unwinding it. The
+// frames above hold Python objects, so the thread waits here for the process to end.
 constexpr auto kWithoutGil = [](FunctionRef<void()> work) {
-  const py::gil_scoped_release released;
-  work();
+  PyThreadState* const state = PyEval_SaveThread();
+  std::exception_ptr failure;
+  try {
+    try {
+      work();
+    } catch (const abi::__forced_unwind&) {
+      throw;
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    PyEval_RestoreThread(state);
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+  if (failure) std::rethrow_exception(failure);
 };
 
 struct RowsHandle {

@@ -1,5 +1,6 @@
 import multiprocessing
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -92,3 +93,33 @@ def test_a_forked_child_and_its_parent_go_on(exe):
     child.kill()
     assert child.exitcode == 0
     assert agrees()
+
+
+EXITS_WHILE_RUNNING = """
+import sys, threading, time
+import numpy as np
+import oarlock
+from oarlock.fluid import core, op
+
+def slow(inputs, attrs):
+    time.sleep(0.001)
+    return {"Out": inputs["X"]}
+
+def work(started):
+    scope = core.Scope()
+    scope.var("x").get_tensor().set(np.ones(100000, "float32"))
+    operator = op.Operator(sys.argv[1], X="x", Out="y")
+    while True:
+        operator.run(scope, core.CPUPlace())
+        started.set()
+
+oarlock.register_op("slow", ["X"], ["Out"], slow)
+for _ in range(3):
+    threading.Thread(target=work, args=[started := threading.Event()], daemon=True).start()
+    assert started.wait(60)
+"""
+
+
+@pytest.mark.parametrize("op_type", ["tanh", "slow"])
+def test_the_interpreter_may_exit_while_daemon_threads_run(op_type):
+    subprocess.run([sys.executable, "-c", EXITS_WHILE_RUNNING, op_type], check=True, timeout=120)
