@@ -61,12 +61,29 @@ void SetDims(const TensorHandle& handle, const Shape& shape) {
   handle.Put(std::move(tensor));
 }
 
+// On the host or on a device.
 template <class T>
-T& Element(const TensorHandle& handle, int64_t index) {
-  Tensor tensor = Initialized(handle);
+T* ElementAddress(const Tensor& tensor, int64_t index) {
+  OARLOCK_CHECK_AS(kType, tensor.dtype() == kDataTypeOf<T>, "the tensor must hold ", kDataTypeOf<T>,
+                   ", but holds ", tensor.dtype());
   OARLOCK_CHECK_AS(kIndex, 0 <= index && index < tensor.numel(), "there is no element ", index,
                    " in a tensor of shape ", tensor.shape());
-  return tensor.mutable_data<T>()[index];
+  return reinterpret_cast<T*>(tensor.address()) + index;
+}
+
+template <class T>
+T GetElement(const TensorHandle& handle, int64_t index) {
+  const Tensor tensor = Initialized(handle);
+  T value{};
+  CopyMemory(nullptr, &value, tensor.device(), ElementAddress<T>(tensor, index), sizeof(T));
+  return value;
+}
+
+template <class T>
+void SetElement(const TensorHandle& handle, int64_t index, T value) {
+  const Tensor tensor = Initialized(handle);
+  CopyMemory(tensor.device(), ElementAddress<T>(tensor, index), nullptr, &value, sizeof(T));
+  tensor.storage()->MarkWritten();
 }
 
 [[noreturn]] void RefuseExchange(std::initializer_list<Piece> message) {
@@ -313,12 +330,12 @@ void BindTensor(py::module_& module) {
            })
       .def("_assign", [](Self self, Self source) { Assign(self, Initialized(source)); })
       .def("_share_data_with", [](Self self, Self source) { self.Put(Initialized(source)); })
-      .def("_get_float_element", [](Self self, int64_t i) { return Element<float>(self, i); })
-      .def("_get_double_element", [](Self self, int64_t i) { return Element<double>(self, i); })
+      .def("_get_float_element", [](Self self, int64_t i) { return GetElement<float>(self, i); })
+      .def("_get_double_element", [](Self self, int64_t i) { return GetElement<double>(self, i); })
       .def("_set_float_element",
-           [](Self self, int64_t i, float value) { Element<float>(self, i) = value; })
+           [](Self self, int64_t i, float value) { SetElement(self, i, value); })
       .def("_set_double_element",
-           [](Self self, int64_t i, double value) { Element<double>(self, i) = value; })
+           [](Self self, int64_t i, double value) { SetElement(self, i, value); })
       .def("__array__", ToArray, "dtype"_a = none, "copy"_a = none)
       .def("__dlpack__", ToDLPack, py::kw_only(), "stream"_a = none, "max_version"_a = none,
            "dl_device"_a = none, "copy"_a = none)

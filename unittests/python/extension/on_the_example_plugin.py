@@ -74,8 +74,6 @@ def test_the_host_cannot_share_a_tensors_memory():
     assert "float32[6, 4]" in repr(tensor)
     with pytest.raises(BufferError, match="plug-in's memory"):
         tensor.__dlpack__()
-    with pytest.raises(RuntimeError, match="device's memory"):
-        tensor._get_float_element(0)
 
 
 @pytest.mark.parametrize("held_on", [fluid.CPUPlace(), PLACE, OTHER])
@@ -122,6 +120,16 @@ def test_failures_on_the_device_raise_and_leave_it_usable():
     with pytest.raises(RuntimeError, match="has 2 devices"):
         ops.relu(X=X, place=oarlock.CustomPlace("example", 2))
     assert_array_equal(ops.lookup_table_v2(W=X, Ids=np.array([5]), place=PLACE), X[5:])
+
+
+def test_single_elements_are_read_and_written_on_the_device():
+    tensor = fluid.core.LoDTensor()
+    tensor.set(np.float32([1, 2, 3]), PLACE)
+    tensor._set_float_element(1, 7)
+    assert tensor._get_float_element(2) == 3
+    assert_array_equal(tensor, [1, 7, 3])
+    with pytest.raises(TypeError, match="float64"):
+        tensor._get_double_element(0)
 
 
 def test_the_registry_lists_the_place():
