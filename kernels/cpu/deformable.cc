@@ -20,12 +20,14 @@ struct Sample {
     T weight_by_column;
   };
 
-  Sample(const Shape& image, T row, T column) : is_nan(std::isnan(row) || std::isnan(column)) {
-    if (!(row > -1 && column > -1 && row < static_cast<T>(image[0]) &&
-          column < static_cast<T>(image[1])))
+  // In float32, a coordinate far into the image would lose digits of its fraction.
+  Sample(const Shape& image, double row, double column)
+      : is_nan(std::isnan(row) || std::isnan(column)) {
+    if (!(row > -1 && column > -1 && row < static_cast<double>(image[0]) &&
+          column < static_cast<double>(image[1])))
       return;
-    const T down = row - std::floor(row);
-    const T right = column - std::floor(column);
+    const auto down = static_cast<T>(row - std::floor(row));
+    const auto right = static_cast<T>(column - std::floor(column));
     for (int corner = 0; corner < 4; ++corner) {
       const bool is_lower = corner >= 2;
       const bool is_right = corner % 2 == 1;
@@ -71,8 +73,8 @@ void ForEachSample(const KernelContext& ctx, const Visitor& visit) {
   const int64_t channels = shape[1] / window.groups;
   const T* offsets = ctx.In<T>("Offset");
   const auto coordinate = [&](int64_t axis, int64_t position, int64_t cell) {
-    return static_cast<T>(position * window.strides[axis] + cell * window.dilations[axis] -
-                          window.pad_before(axis));
+    return static_cast<double>(position * window.strides[axis] + cell * window.dilations[axis] -
+                               window.pad_before(axis));
   };
   ParallelFor(
       shape[0] * window.groups, GrainFor(8 * channels * cells * positions),

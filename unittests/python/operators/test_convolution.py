@@ -112,6 +112,13 @@ for name, attrs in {
         "Filter": weights,
     }
     add("deformable_conv", name, inputs, deformable_conv, attrs, dtypes=WIDE if name else FLOATS)
+inputs = {
+    "Input": normal(1, 1, 3000, 1),
+    "Offset": normal(1, 2, 3000, 1) / 4,
+    "Mask": positive(1, 1, 3000, 1),
+    "Filter": positive(1, 1, 1, 1),
+}
+add("deformable_conv", "far_rows", inputs, deformable_conv, grad=())
 
 for name, (strides, paddings, dilations) in {
     "": ([1, 1], [0, 0, 0, 0], [1, 1]),
