@@ -67,6 +67,10 @@ def check_gradients(run: Run, check: GradientCheck) -> None:
     _check_request(run, check)
     random = np.random.default_rng(check.random_seed)
     seeds = _output_gradients(run, check, random)
+    # One output's large part of a gradient would hide a fault in another's small one.
+    if len(seeds) > 1 and check.given_gradients is None:
+        for name, seed in seeds.items():
+            _judge(run, check, {name: seed}, random)
     gradients = _judge(run, check, seeds, random)
     check_plan_gradients(
         run, seeds, {name: gradients[name] for name in check.inputs}, check.no_grad
@@ -216,7 +220,8 @@ def _output_gradients(
             seed = np.full(output.size, 1 / (len(check.outputs) * max(output.size, 1)))
         else:
             finite = np.isfinite(output.astype(np.float64)).ravel()
-            seed = np.where(finite, _signed(random, output.size), 0)
+            # Of sizes on both sides of 1, where a gradient that is clipped would show.
+            seed = np.where(finite, 1.5 * _signed(random, output.size), 0)
         seeds[name] = seed.astype(output.dtype).reshape(output.shape)
     return seeds
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oarlock.errors import Error
+from oarlock.fluid import core
 from oarlock.testing._case import Case, Value
 from oarlock.testing._precision import (
     FLOAT64,
@@ -18,6 +20,7 @@ from oarlock.testing._precision import (
 from oarlock.testing._run import Run
 
 _NUMPY_DEFAULTS = ("int64", "float64", "complex128")
+_NUDGE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,38 @@ def _problem(run: Run, value: Value, tolerance: Tolerance) -> str | None:
     lod = run.tensor(value.name).recursive_sequence_lengths()
     if value.lod is not None and lod != value.lod:
         return f"has sequence lengths {lod}, expected {value.lod}"
-    return difference(actual, expected, tolerance)
+    if problem := difference(actual, expected, tolerance):
+        return problem
+    # Large elements excuse an error in a small one only if it is made of large terms.
+    if is_float(actual.dtype) and difference(actual, expected, tolerance, term_sizes=1.0):
+        return difference(actual, expected, tolerance, _term_sizes(run, value.name))
+    return None
 
 
-def difference(actual: Array, expected: Array, tolerance: Tolerance) -> str | None:
+def _term_sizes(run: Run, name: str) -> Array | float:
+    """For each element, a generous bound on its terms, from how it moves with the inputs."""
+    random = np.random.default_rng(0)
+    try:
+        probe = run.widened(core.CPUPlace(), "float64")
+        origin = probe.output(name).astype(np.float64)
+        sizes = np.ones(origin.size)
+        for _ in range(4):
+            for value in (value for value in probe.case.inputs if is_float(value.data.dtype)):
+                factors = 1 + _NUDGE * random.standard_normal(value.data.shape)
+                probe.set_input(value, np.asarray(value.data * factors))
+            probe.forward()
+            with np.errstate(invalid="ignore"):
+                sizes = np.fmax(sizes, 8 * np.abs(probe.output(name) - origin).ravel() / _NUDGE)
+    except (Error, ValueError):
+        return np.inf
+    return sizes
+
+
+def difference(
+    actual: Array, expected: Array, tolerance: Tolerance, term_sizes: Array | float = np.inf
+) -> str | None:
     """What to say of two arrays of one size that do not agree."""
-    excess = _excess(actual.ravel(), expected.ravel(), tolerance)
+    excess = _excess(actual.ravel(), expected.ravel(), tolerance, term_sizes)
     if not excess.any():
         return None
     worst = int(np.argmax(excess))
@@ -85,7 +114,9 @@ def _dtype_agrees(case: Case, value: Value, actual: DType, expected: DType) -> b
     return wider_reference or (float32_statistic and case.slot_of(value).intermediate)
 
 
-def _excess(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
+def _excess(
+    actual: Array, expected: Array, tolerance: Tolerance, term_sizes: Array | float
+) -> Array:
     """For each element, how far it lies beyond the tolerance; 0 if within."""
     if actual.dtype.kind in "biu" and expected.dtype.kind in "biu":
         unequal = actual != expected
@@ -104,7 +135,8 @@ def _excess(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
         atol = min(atol, noise)
     wide = np.complex128 if "c" in (actual.dtype.kind, expected.dtype.kind) else np.float64
     actual, expected = actual.astype(wide), expected.astype(wide)
-    atol = max(atol, noise * largest_finite(expected), precision.smallest)
+    rounding = noise * np.minimum(largest_finite(expected), term_sizes)
+    floor = np.maximum(max(atol, precision.smallest), rounding)
     with np.errstate(invalid="ignore", over="ignore"):
-        close = np.isclose(actual, expected, rtol, atol, tolerance.equal_nan)
+        close = np.isclose(actual, expected, rtol, floor, tolerance.equal_nan)
         return np.where(close, 0, np.nan_to_num(np.abs(actual - expected), nan=np.inf))

@@ -93,9 +93,10 @@ for name, shape, attrs in (
         add("group_norm", name, x | AFFINE, norms.group_norm, grouped, "prim.group_norm")
 add("layer_norm", "", {"X": normal(33, 20)} | AFFINE, norms.layer_norm, {}, "prim.layer_norm")
 
-for op, reference in (("softmax", softmax), ("log_softmax", log_softmax)):
+# oneDNN's logarithm is only absolutely accurate near 1.
+for op, reference, atol in (("softmax", softmax, 0), ("log_softmax", log_softmax, 5e-6)):
     for axis in range(3):
-        add(op, f"axis_{axis}", {"X": normal(3, 20, 19)}, reference, {"axis": axis}, op)
+        add(op, f"axis_{axis}", {"X": normal(3, 20, 19)}, reference, {"axis": axis}, op, atol=atol)
 
 for op in filter(has_own_mkldnn_kernel, ACTIVATIONS):
     x = {"X": positive(3, 20, 19) if op in NEED_POSITIVE else 3 * normal(3, 20, 19)}

@@ -40,8 +40,10 @@ for op, reference in (("softmax", softmax), ("log_softmax", log_softmax)):
     rows = np.array([[0, -np.inf, 1], [0, np.nan, 1], [0, np.inf, 1], [-np.inf] * 3, [1, 2, 3]])
     add(op, "special", {"X": rows}, reference, grad=())
     add(op, "special_columns", {"X": rows.T}, reference, {"axis": 0}, grad=())
+    # oneDNN's logarithm is only absolutely accurate near 1, where the sum over a short axis may be.
+    atol = 5e-6 if op == "log_softmax" else 0
     for axis in (0, 1, -2):
-        add(op, f"axis_{axis % 4}", {"X": normal(3, 4, 5, 7)}, reference, {"axis": axis})
+        add(op, f"axis_{axis % 4}", {"X": normal(3, 4, 5, 7)}, reference, {"axis": axis}, atol=atol)
 
 
 def power(x, factor=1.0):
