@@ -13,8 +13,13 @@ from tools.build import configure
 from tools.layering import LAYERS
 from tools.shell import BIN, ROOT, run
 
-# An op's declaration, and its kernels.
-EDITED = ("operators/convolution.cc", "kernels/mkldnn/convolution.cc")
+# An op's declaration and its kernels, and the files of ops that take longest to compile.
+EDITED = (
+    "operators/convolution.cc",
+    "kernels/mkldnn/convolution.cc",
+    "kernels/functors/activation.inc",
+    "kernels/cpu/binary.cc",
+)
 
 
 def report(options: argparse.Namespace) -> None:

@@ -18,7 +18,7 @@ suite = Suite(globals())
 normal, positive = suite.normal, suite.positive
 
 
-def add(op, name, inputs, reference, attrs, forward, backward=None):
+def add(op, name, inputs, reference, attrs, forward, backward=None, atol=0):
     suite.add(
         op,
         name,
@@ -26,6 +26,7 @@ def add(op, name, inputs, reference, attrs, forward, backward=None):
         reference,
         attrs,
         dtypes=["float32"],
+        atol=atol,
         mkldnn_forward=[forward],
         mkldnn_backward=backward or [f"{forward}_grad"],
     )
