@@ -46,7 +46,10 @@ void Reduction(std::string_view type, std::string_view doc, DataTypes dtypes,
       .InferShape(InferReduction)
       .Decompose({primitive}, [primitive, is_mean = type == "reduce_mean"](Builder& b) {
         const TensorMeta& out = b.Output("Out");
-        const Value x = Cast(b.In("X"), kHalves.Has(out.dtype) ? DataType::kFloat32 : out.dtype);
+        Value x = Cast(b.In("X"), kHalves.Has(out.dtype) ? DataType::kFloat32 : out.dtype);
+        // A partial product may overflow or vanish in float32 where the whole one does not.
+        if (primitive == "prim.reduce_prod" && x.dtype() == DataType::kFloat32)
+          x = Cast(x, DataType::kFloat64);
         const Ints axes = ReducedAxes(b);
         const Value reduced = is_mean ? Mean(x, axes) : Call(primitive, {x}, {{"axes", axes}});
         b.Set("Out", Cast(Reshape(reduced, out.shape), out.dtype));

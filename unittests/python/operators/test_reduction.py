@@ -71,6 +71,8 @@ for name, function in ARITHMETIC.items():
         dtypes=["float16"],
         twice=False,
     )
+extremes = np.array([[1e30, 1e30, 0, 1], [1e30, 1e30, 1e-30, 1e-30], [1e-30, 1e-30, 1e30, 1e30]])
+add("reduce_prod", "extreme_factors", {"X": extremes.T}, reducing(np.prod), grad=())
 add("reduce_prod", "zeros", {"X": np.array([[0, 0, 2.0], [3, 0, 5]])}, reducing(np.prod))
 for name in ("max", "amax", "min", "amin"):
     add(
