@@ -1,15 +1,9 @@
 // Losses of binary, weighted and ranking classifiers.
-#include <limits>
 
 #include "operators/declare.h"
 
 namespace oarlock {
 namespace {
-
-// -log(sigmoid(-x)), without a threshold.
-Value Softplus(Value x) {
-  return Call("softplus", {x}, {{"threshold", std::numeric_limits<double>::infinity()}});
-}
 
 // The outputs are like the first input, whose dtype and number of elements the others share.
 OpDeclaration PerElement(std::string_view type, std::string_view doc) {
@@ -135,7 +129,7 @@ OARLOCK_REGISTER() {
       .Input("Right", kFloats)
       .Decompose({"softplus", "prim.mul"}, [](Builder& b) {
         const Value lead = Element(b, "Left") - Element(b, "Right");
-        b.Set("Out", (1 - b.In("Label")) * Softplus(lead) + b.In("Label") * Softplus(-lead));
+        b.Set("Out", SigmoidCrossEntropy(lead, b.In("Label")));
       });
 
   PerElement("margin_rank_loss", "max(margin - Label * (X1 - X2), 0), for labels of -1 and 1.")

@@ -6,8 +6,6 @@
 namespace oarlock {
 namespace {
 
-constexpr unsigned kSizes = kOptional | kNoGrad;
-
 void InferFromShape(ShapeContext& ctx) {
   const GivenInts shape = IntsFrom(ctx, {"ShapeTensor", "ShapeTensorList"}, "shape");
   OARLOCK_CHECK(!shape.known || IsKnown(shape.values), "shape must have no negative size, but got ",

@@ -4,3 +4,10 @@
 #include "framework/registry.h"
 #include "operators/expr.h"
 #include "operators/rules.h"
+
+namespace oarlock {
+
+// The flags of an input that may give sizes, axes or a seed in place of an attribute.
+inline constexpr unsigned kSizes = kOptional | kNoGrad;
+
+}  // namespace oarlock

@@ -1,5 +1,7 @@
 #include "operators/expr.h"
 
+#include <limits>
+
 #include "operators/rules.h"
 
 namespace oarlock {
@@ -96,6 +98,12 @@ Value operator-(Value x) { return 0 - x; }
 Value Max(Value a, Value b) { return Call("prim.max", {a, b}); }
 Value Min(Value a, Value b) { return Call("prim.min", {a, b}); }
 Value Log(Value x) { return Call("log", {x}); }
+Value Softplus(Value x) {
+  return Call("softplus", {x}, {{"threshold", std::numeric_limits<double>::infinity()}});
+}
+Value SigmoidCrossEntropy(Value logit, Value label) {
+  return (1 - label) * Softplus(logit) + label * Softplus(-logit);
+}
 Value Matmul(Value a, Value b) { return Call("prim.matmul", {a, b}); }
 
 Value Equal(Value a, Value b) { return Call("prim.equal", {a, b}); }

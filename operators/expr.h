@@ -41,6 +41,9 @@ Value operator-(Value x);
 Value Max(Value a, Value b);
 Value Min(Value a, Value b);
 Value Log(Value x);
+// -log(sigmoid(-x)), without a threshold.
+Value Softplus(Value x);
+Value SigmoidCrossEntropy(Value logit, Value label);
 Value Matmul(Value a, Value b);
 
 Value Equal(Value a, Value b);

@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "operators/declare.h"
 
 namespace oarlock {
@@ -62,11 +60,8 @@ void DecomposeSoftmaxLoss(Builder& b) {
 void DecomposeSigmoidLoss(Builder& b) {
   const Value x = b.In("X");
   const Value label = b.In("Label");
-  const auto softplus = [](Value z) {
-    return Call("softplus", {z}, {{"threshold", std::numeric_limits<double>::infinity()}});
-  };
   const Value ignored = Equal(label, static_cast<double>(b.Int("ignore_index")));
-  const Value loss = Where(ignored, 0, (1 - label) * softplus(x) + label * softplus(-x));
+  const Value loss = Where(ignored, 0, SigmoidCrossEntropy(x, label));
   const Value count = Total(1 - Cast(ignored, x.dtype()));
   b.Set("Out", b.Bool("normalize") ? loss / Reshape(Max(count, Scalar(x, 1)), {}) : loss);
 }

@@ -88,8 +88,6 @@ void Twins(std::string_view type, std::string_view doc, ShapeFunction shape_of,
   }
 }
 
-constexpr unsigned kSizes = kOptional | kNoGrad;
-
 }  // namespace
 
 OARLOCK_REGISTER() {

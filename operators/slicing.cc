@@ -7,8 +7,6 @@
 namespace oarlock {
 namespace {
 
-constexpr unsigned kSizes = kOptional | kNoGrad;
-
 void InferConcat(ShapeContext& ctx) {
   const TensorMeta& first = ctx.Input("X");
   ctx.ExpectSameType("X", "X");

@@ -4,7 +4,6 @@ import logging
 import random
 import unittest
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -128,12 +127,13 @@ class OpTest(unittest.TestCase):
         check_eager: bool = False,
     ) -> None:
         """Compares gradients with finite differences, on each place that has a kernel."""
-        check = self.__gradient_check(inputs_to_check, output_names, max_relative_error)
-        check = replace(
-            check,
-            no_grad=frozenset(_names(no_grad_set)),
-            given_gradients=_arrays(user_defined_grads),
-            given_seeds=_arrays(user_defined_grad_outputs),
+        check = self.__gradient_check(
+            inputs_to_check,
+            output_names,
+            max_relative_error,
+            no_grad_set,
+            user_defined_grads,
+            user_defined_grad_outputs,
         )
         self.__check("gradients", self._get_places(), lambda run: check_gradients(run, check))
 
@@ -152,13 +152,14 @@ class OpTest(unittest.TestCase):
         numeric_place: core.Place | None = None,
         check_eager: bool = False,
     ) -> None:
-        check = self.__gradient_check(inputs_to_check, output_names, max_relative_error)
-        check = replace(
-            check,
-            no_grad=frozenset(_names(no_grad_set)),
-            numeric_place=numeric_place or check.numeric_place,
-            given_gradients=_arrays(user_defined_grads),
-            given_seeds=_arrays(user_defined_grad_outputs),
+        check = self.__gradient_check(
+            inputs_to_check,
+            output_names,
+            max_relative_error,
+            no_grad_set,
+            user_defined_grads,
+            user_defined_grad_outputs,
+            numeric_place,
         )
         self.__check("gradients", [place], lambda run: check_gradients(run, check))
 
@@ -218,11 +219,24 @@ class OpTest(unittest.TestCase):
             return [core.MKLDNNPlace()]
         return [core.CPUPlace()] if getattr(self, "_cpu_only", False) else places_for(case)
 
-    def __gradient_check(self, inputs: _Names, outputs: _Names, limit: float) -> GradientCheck:
+    def __gradient_check(
+        self,
+        inputs: _Names,
+        outputs: _Names,
+        limit: float,
+        no_grad: _Names | None = None,
+        gradients: Sequence[Any] | None = None,
+        seeds: Sequence[Any] | None = None,
+        numeric_place: core.Place | None = None,
+    ) -> GradientCheck:
         return GradientCheck(
             _names(inputs),
             _names(outputs),
+            no_grad=frozenset(_names(no_grad)),
             max_relative_error=limit,
+            numeric_place=numeric_place or core.CPUPlace(),
+            given_gradients=_arrays(gradients),
+            given_seeds=_arrays(seeds),
             random_seed=self.gradient_seed,
         )
 
