@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from tools import environment
-from tools.shell import BIN, BUILD, PYTHON, ROOT, VENV, DevError, cores, run, say, status
+from tools.shell import BIN, BUILD, PYTHON, ROOT, VENV, DevError, cores, run, say, status, succeeds
 
 _PYTHON_FACTS = "import sysconfig as s; print(s.get_python_version(), s.get_path('include'))"
 
@@ -58,3 +58,8 @@ def build(*targets: str) -> None:
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(cores())
     if status(BIN / "ninja", "-C", BUILD, "-j", jobs, *targets) != 0:
         raise DevError("the build failed")
+
+
+def has_target(name: str) -> bool:
+    """Of the configured build. Some are there only where nvcc is."""
+    return succeeds(BIN / "ninja", "-C", BUILD, "-t", "query", name)

@@ -15,10 +15,11 @@ from tools.build import compiler
 from tools.shell import PYTHON, ROOT, run, say
 
 _PIP = (PYTHON, "-m", "pip")
+_CPU_ONLY = "-Ccmake.define.OARLOCK_CUDA=OFF"
 
 
 def _wheel(scratch: Path, env: dict[str, str]) -> str:
-    run(*_PIP, "wheel", "--no-deps", "--wheel-dir", scratch, ROOT, env=env)
+    run(*_PIP, "wheel", _CPU_ONLY, "--no-deps", "--wheel-dir", scratch, ROOT, env=env)
     (wheel,) = scratch.glob("*.whl")
     (ROOT / "dist").mkdir(exist_ok=True)
     shutil.copy(wheel, ROOT / "dist")
@@ -49,7 +50,8 @@ def _check(way: str, scratch: Path, reuse_deps: bool) -> None:
     venv = scratch / "venv"
     run(PYTHON, "-m", "venv", "--without-pip", venv)
     target = WAYS[way](scratch, build_env)
-    run(*_PIP, "--python", venv / "bin/python", "install", target, cwd=scratch, env=build_env)
+    install = (*_PIP, "--python", venv / "bin/python", "install", _CPU_ONLY)
+    run(*install, target, cwd=scratch, env=build_env)
     shutil.rmtree(cache, ignore_errors=True)
 
     probe = shutil.copy(ROOT / "tools/probe_installation.py", scratch)

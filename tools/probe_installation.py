@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -31,10 +32,15 @@ def strays(loaded: set[Path], needed: set[Path], package: Path, checkout: Path) 
     )
 
 
-def needed_libraries(extension: Path) -> set[Path]:
-    listing = subprocess.check_output(["ldd", extension], text=True)
-    targets = [line.split(" => ")[1] for line in listing.splitlines() if " => " in line]
-    return {Path(target.rsplit(" (", 1)[0]).resolve() for target in targets}
+def needed_libraries(binary: Path) -> dict[str, Path]:
+    """By soname."""
+    listing = subprocess.check_output(["ldd", binary], text=True)
+    rows = [line.strip().split(" => ") for line in listing.splitlines() if " => " in line]
+    return {name: Path(target.rsplit(" (", 1)[0]).resolve() for name, target in rows}
+
+
+def gpu_libraries(package: Path) -> list[Path]:
+    return sorted(path for path in package.rglob("*.so*") if re.search(r"gpu|^libcu", path.name))
 
 
 def seconds_for_a_new_op() -> float:
@@ -69,7 +75,9 @@ def main(checkout: Path) -> None:
     if not package.is_relative_to(Path(sys.prefix).resolve()):
         sys.exit(f"oarlock was imported from {package}, outside {sys.prefix}")
     (extension,) = package.glob("_core*.so")
-    needed = needed_libraries(extension)
+    if found := gpu_libraries(package):
+        sys.exit(f"expected a package for the CPU alone, but it holds {', '.join(map(str, found))}")
+    needed = set(needed_libraries(extension).values())
     if found := strays(loaded_libraries(), needed, package, checkout):
         sys.exit(f"the package is not self-contained; it uses {', '.join(map(str, found))}")
 

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -7,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from benchmarks.training_step import check_same_losses
-from tools import lint
+from tools import tidy
 from tools.environment import once
-from tools.probe_installation import strays
+from tools.probe_installation import gpu_libraries, strays
 from tools.shell import ROOT, DevError
 
 
@@ -46,7 +47,7 @@ def test_recent_files_are_told_by_git(tmp_path):
     git("add", "new")
     git("commit", "-m", "new")
     (tmp_path / "edited").write_text("again")
-    assert lint.touched_within_a_day(tmp_path) == {"edited", "new", "untracked"}
+    assert tidy.touched_within_a_day(tmp_path) == {"edited", "new", "untracked"}
 
 
 def test_a_touched_header_is_checked_through_a_source(tmp_path):
@@ -56,13 +57,44 @@ def test_a_touched_header_is_checked_through_a_source(tmp_path):
         (tmp_path / "platform" / name).write_text(f'#include "platform/{header}"')
 
     def covering(*names):
-        sources = lint.sources_covering(tmp_path, {f"platform/{name}" for name in names})
+        compiled = [f"platform/{name}" for name in includes if name.endswith(".cc")]
+        sources = tidy.sources_covering(tmp_path, {f"platform/{name}" for name in names}, compiled)
         return [Path(source).name for source in sources]
 
     assert covering("b.h") == ["b.cc"]
     assert covering("deep.h", "other.cc") == ["a.cc", "other.cc"]
     assert covering("deep.h", "b.cc") == ["b.cc"]
     assert covering("deleted.cc") == []
+
+
+def test_cuda_sources_are_tidied_by_the_host_compilers_command(tmp_path, capsys):
+    (tmp_path / "kernels").mkdir()
+    for name in ("host.cc", "both.cu", "nvcc_alone.cu", "unbuilt.cc"):
+        (tmp_path / "kernels" / name).touch()
+    entries = [
+        {"directory": str(tmp_path), "file": f"kernels/{name}", "command": f"{compiler} -c {name}"}
+        for compiler, name in [
+            ("/cuda/bin/nvcc", "both.cu"),
+            ("c++ -x c++", "both.cu"),
+            ("ccache nvcc", "nvcc_alone.cu"),
+            ("c++", "host.cc"),
+        ]
+    ]
+    (tmp_path / "commands.json").write_text(json.dumps(entries))
+    commands = tidy.host_commands(tmp_path, tmp_path / "commands.json")
+    assert commands == {"kernels/both.cu": entries[1], "kernels/host.cc": entries[3]}
+
+    assert tidy.chosen_sources(tmp_path, commands, False) == ["kernels/both.cu", "kernels/host.cc"]
+    assert capsys.readouterr().err.endswith(": kernels/nvcc_alone.cu, kernels/unbuilt.cc\n")
+    assert tidy.chosen_sources(tmp_path, commands, True) == ["kernels/host.cc"]
+
+
+def test_gpu_libraries_are_found_in_a_package(tmp_path):
+    (tmp_path / "lib").mkdir()
+    for name in ("_gpu.py", "lib/liboarlock.so", "lib/liboarlock_gpu.so", "lib/libcudart.so.13"):
+        (tmp_path / name).touch()
+    found = [path.name for path in gpu_libraries(tmp_path)]
+    assert found == ["libcudart.so.13", "liboarlock_gpu.so"]
 
 
 def test_libraries_from_outside_the_package_are_strays():
