@@ -29,7 +29,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/mkldnn/*.cc)
 # The -fno flags change no result; they let loops with square roots and selects be vectorized.
 # Integers wrap, as NumPy's do.
 set_source_files_properties(${kernel_sources} PROPERTIES
@@ -59,7 +59,8 @@ if(OARLOCK_DEVELOP)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock/lib)
   set_target_properties(_core PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
-  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS unittests/*.cc)
+  file(GLOB test_sources CONFIGURE_DEPENDS
+    unittests/*.cc unittests/platform/*.cc unittests/framework/*.cc)
   add_executable(oarlock_tests EXCLUDE_FROM_ALL ${test_sources})
   # The tests compile in half the time without optimization.
   target_compile_options(oarlock_tests PRIVATE -O0)
@@ -75,5 +76,5 @@ install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)
 # What an op outside the tree may include: the headers that need no third-party library.
 install(DIRECTORY platform framework operators DESTINATION oarlock/include
   FILES_MATCHING PATTERN "*.h" PATTERN passes EXCLUDE PATTERN vector_targets.h EXCLUDE)
-install(DIRECTORY kernels/cpu DESTINATION oarlock/include/kernels
+install(DIRECTORY kernels/cpu kernels/functors DESTINATION oarlock/include/kernels
   FILES_MATCHING PATTERN "*.h" PATTERN for_each_target.h EXCLUDE)

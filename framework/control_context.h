@@ -1,6 +1,7 @@
 #pragma once
 
 #include "framework/op_context.h"
+#include "platform/place.h"
 
 namespace oarlock {
 
@@ -19,6 +20,8 @@ class ControlContext : public OpContext {
   // Whether anything reads the output.
   virtual bool IsNeeded(std::string_view slot, size_t index) const = 0;
   virtual const OpDesc& desc() const = 0;
+  // Where its values belong: the Plan's device, or else the CPU.
+  virtual Place place() const { return {}; }
 
   // Runs the block of the attribute `sub_block` on `inputs`, and returns the last values of the
   // variables `outputs`, which must be the same in every call. `pass` keys its random numbers.

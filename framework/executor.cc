@@ -71,11 +71,19 @@ std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, ui
   }
   around([&] {
     UseThreads(NumThreads());
-    values = plan.Run(std::move(values), random_key, report);
-    // What is stored stays on the place. A failure of its queued work must not reach the Scope.
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i].MoveTo(i < stored.size() ? plan.device() : nullptr);
-    if (plan.device() != nullptr) plan.device()->Synchronize();
+    const auto finish = [&] {
+      if (plan.device() != nullptr) plan.device()->Synchronize();
+    };
+    try {
+      values = plan.Run(std::move(values), random_key, report);
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i].MoveTo(i < stored.size() ? plan.device() : nullptr);
+    } catch (const std::exception&) {
+      // A failure of the queued work came first, and must not be left for the next run to find.
+      finish();
+      throw;
+    }
+    finish();
   });
 
   for (size_t i = stored.size(); i < values.size(); ++i) {
@@ -113,7 +121,7 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   std::shared_ptr<const ScopedPlan> scoped;
   {
     const std::scoped_lock lock(mutex_);
-    auto& entry = plans_[{place.name, place.device, NumThreads()}];
+    auto& entry = plans_[{place.name, place.device, NumThreads(), flags::AllowTf32()}];
     if (!entry) {
       const PlaceChoice choice{place.name, true, DeviceOf(place)};
       const Strings stored = Unique(desc_->OutputNames());
@@ -127,7 +135,8 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   return report;
 }
 
-Executor::Executor(Place place) : place_(std::move(place)) { DeviceOf(place_); }
+Executor::Executor(Place place, bool sketch)
+    : place_(std::move(place)), device_(sketch ? SketchOf(place_) : DeviceOf(place_)) {}
 
 Executor::Result Executor::Run(const Program& program, Scope& scope, const NamedValues& feeds,
                                const Strings& fetches, AroundKernels around) {
@@ -147,7 +156,8 @@ Executor::Result Executor::Run(const Program& program, Scope& scope, const Named
 
 std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
                                                     const Strings& fetches) {
-  Key key{program.id(), program.revision(), fetches, flags::UseMkldnn(), NumThreads()};
+  Key key{program.id(),       program.revision(), fetches,
+          flags::UseMkldnn(), NumThreads(),       flags::AllowTf32()};
   const std::scoped_lock lock(mutex_);
   const auto found =
       std::find_if(plans_.begin(), plans_.end(), [&](const auto& p) { return p.first == key; });
@@ -170,7 +180,7 @@ std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
     }
   }
   stored = Unique(std::move(stored));
-  PlaceChoice place{place_.name, true, DeviceOf(place_)};
+  PlaceChoice place{place_.name, true, device_};
   if (place_.name == kCpu) place = {std::string(key.use_mkldnn ? kMkldnn : kCpu), false};
   const std::shared_ptr<const ScopedPlan> scoped(
       new ScopedPlan{{BuildGraph(block.ops(), stored, fetches), frozen, place}, stored});

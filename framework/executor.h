@@ -33,15 +33,16 @@ class Operator {
  private:
   std::shared_ptr<OpDesc> desc_;
   std::mutex mutex_;
-  // By place, device and number of threads.
-  std::map<std::tuple<std::string, int, int>, std::shared_ptr<const ScopedPlan>> plans_;
+  // By place, device, number of threads and FLAGS_allow_tf32.
+  std::map<std::tuple<std::string, int, int, bool>, std::shared_ptr<const ScopedPlan>> plans_;
 };
 
 // Runs Programs, and keeps the Plans of the latest ones. On the CPU it takes the fastest host
 // kernel.
 class Executor {
  public:
-  explicit Executor(Place place);
+  // A sketch needs no device: it tells what would run on one, and its results are zeros.
+  explicit Executor(Place place, bool sketch = false);
 
   struct Result {
     std::vector<Variable> fetched;
@@ -59,12 +60,14 @@ class Executor {
     Strings fetches;
     bool use_mkldnn;
     int threads;
+    bool allow_tf32;
     bool operator==(const Key&) const = default;
   };
 
   std::shared_ptr<const ScopedPlan> PlanFor(const Program& program, const Strings& fetches);
 
   Place place_;
+  Device* device_;
   std::mutex mutex_;
   std::list<std::pair<Key, std::shared_ptr<const ScopedPlan>>> plans_;
 };

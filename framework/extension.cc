@@ -43,6 +43,30 @@ bool IsPlaceName(const std::string& name) {
   return !name.empty() && std::all_of(name.begin(), name.end(), valid);
 }
 
+// Returns the number of devices.
+int Start(const OarlockPlugin& plugin, const std::string& path) {
+  int32_t count = 0;
+  CheckStatus(plugin, plugin.init(&PluginHost(), &count), "start");
+  OARLOCK_CHECK_AS(kState, 0 < count && count <= 4096, "the plug-in ", path,
+                   " must have 1 to 4096 devices, but has ", count);
+  return count;
+}
+
+void RegisterKernels(const OarlockPlugin& plugin, const std::string& place) {
+  RegisterAtomically([&] {
+    for (const OarlockKernel* kernel : std::span(plugin.kernels, plugin.kernel_count)) {
+      RegisterPluginKernel(plugin, *kernel, place);
+    }
+  });
+}
+
+void RegisterDevices(const OarlockPlugin& plugin, const std::string& place, int count) {
+  std::vector<Device*> devices(count);
+  for (int index = 0; index < count; ++index)
+    devices[index] = new PluginDevice(plugin, {place, index});
+  RegisterPlace(place, std::move(devices));
+}
+
 }  // namespace
 
 void RunRegistration(void (*block)()) {
@@ -98,20 +122,24 @@ std::string LoadPlugin(const std::string& path, const std::string& name) {
   OARLOCK_CHECK(!IsAvailable({place}), "cannot load the plug-in ", path, " as '", place,
                 "': that place exists");
 
-  int32_t count = 0;
-  CheckStatus(plugin, plugin.init(&PluginHost(), &count), "start");
-  OARLOCK_CHECK_AS(kState, 0 < count && count <= 4096, "the plug-in ", path,
-                   " must have 1 to 4096 devices, but has ", count);
-  RegisterAtomically([&] {
-    for (const OarlockKernel* kernel : std::span(plugin.kernels, plugin.kernel_count)) {
-      RegisterPluginKernel(plugin, *kernel, place);
-    }
-  });
-  std::vector<Device*> devices(count);
-  for (int index = 0; index < count; ++index) devices[index] = new PluginDevice(plugin, index);
-  RegisterPlace(place, std::move(devices));
+  const int count = Start(plugin, path);
+  RegisterKernels(plugin, place);
+  RegisterDevices(plugin, place, count);
   plugins[place] = &plugin;
   return place;
+}
+
+void OfferPlugin(const std::string& path, const std::string& name) {
+  const std::scoped_lock lock(AllLoaded().mutex);
+  if (IsAvailable({name})) return;
+  try {
+    const OarlockPlugin& plugin = OpenPlugin(path);
+    RegisterKernels(plugin, name);
+    RegisterDevices(plugin, name, Start(plugin, path));
+    AllLoaded().plugins[name] = &plugin;
+  } catch (const Error& error) {
+    RegisterAbsentPlace(name, error.what());
+  }
 }
 
 }  // namespace oarlock

@@ -16,5 +16,8 @@ Strings LoadOpLibrary(const std::string& path);
 // Adds the place of a plug-in (platform/plugin.h), under its own name if `name` is empty. Returns
 // the name. Loading the same plug-in under the same name again does nothing.
 std::string LoadPlugin(const std::string& path, const std::string& name);
+// Likewise, but a plug-in that cannot start is no error until its place is used. Its kernels are
+// listed all the same.
+void OfferPlugin(const std::string& path, const std::string& name);
 
 }  // namespace oarlock

@@ -26,6 +26,19 @@ const Tensor& KernelContext::InputTensor(std::string_view slot, size_t index) co
   return InputVariable(slot, index).tensor();
 }
 
+const Ints& KernelContext::InputRows(std::string_view slot, size_t index) const {
+  const SelectedRows& input = InputVariable(slot, index).selected_rows();
+  const TensorMeta& meta = Input(slot, index);
+  OARLOCK_CHECK(std::ssize(input.rows) == meta.shape[0], "input ", slot,
+                " must name a row for each of its value's ", meta.shape[0], ", but names ",
+                input.rows.size());
+  for (const int64_t row : input.rows) {
+    OARLOCK_CHECK_AS(kIndex, 0 <= row && row < input.height, "the rows of input ", slot,
+                     " must be in [0, ", input.height, "), but got ", row);
+  }
+  return input.rows;
+}
+
 Variable& KernelContext::OutputVariable(std::string_view slot, size_t index) const {
   return values_[OutputId(slot, index)];
 }
@@ -75,6 +88,25 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
                     std::string_view name, void (*run)(const KernelContext&)) {
   RegisterKernel(op_type, place, dtypes, name,
                  [run](PrepareContext& /*ctx*/) { return Kernel(run); });
+}
+
+void RegisterView(std::string_view op_type, Prepare prepare) {
+  const std::scoped_lock lock(Table().mutex);
+  Table().kernels[std::string(op_type)].push_back(
+      {std::string(kCpu), kAnyType, "view", std::move(prepare), true});
+}
+
+Strings DevicePlaces() {
+  const std::scoped_lock lock(Table().mutex);
+  Strings places;
+  for (const auto& entry : Table().kernels) {
+    for (const KernelDef& kernel : entry.second) {
+      if (kernel.place == kCpu || kernel.place == kMkldnn) continue;
+      if (std::count(places.begin(), places.end(), kernel.place) == 0)
+        places.push_back(kernel.place);
+    }
+  }
+  return places;
 }
 
 std::vector<KernelDef> KernelsOf(std::string_view op_type) {

@@ -24,6 +24,8 @@ class KernelContext : public OpContext {
 
   const Variable& InputVariable(std::string_view slot, size_t index = 0) const;
   const Tensor& InputTensor(std::string_view slot, size_t index = 0) const;
+  // Of SelectedRows, checked: one for each row of its value, and all within its height.
+  const Ints& InputRows(std::string_view slot, size_t index = 0) const;
   Variable& OutputVariable(std::string_view slot, size_t index = 0) const;
   Tensor& OutputTensor(std::string_view slot, size_t index = 0) const;
 
@@ -66,8 +68,14 @@ using Kernel = std::function<void(const KernelContext&)>;
 class PrepareContext : public OpContext {
  public:
   PrepareContext(const OpCall& call, ValueTable& table, bool place_was_asked_for,
-                 Device* device = nullptr)
-      : OpContext(call, table), place_was_asked_for_(place_was_asked_for), device_(device) {}
+                 Device* device = nullptr, const OpDesc* source = nullptr)
+      : OpContext(call, table),
+        place_was_asked_for_(place_was_asked_for),
+        device_(device),
+        source_(source) {}
+
+  // The program's op that this is a part of. Null while the Plan only asks whether it declines.
+  const OpDesc* source() const { return source_; }
 
   // Where the kernel's inputs, outputs and scratch will be.
   Device* device() const { return device_; }
@@ -88,18 +96,24 @@ class PrepareContext : public OpContext {
   // Refines the kernel's name in reports, say with the implementation that a library chose.
   void SetDetail(std::string detail) { choices_.detail = std::move(detail); }
 
+  // The kernel only queues work on its device, and that work depends on nothing but the addresses
+  // of its tensors and scratch. The Plan may then replay a recording in its place.
+  void AllowReplay() { choices_.replayable = true; }
+
   struct Choices {
     std::map<size_t, Layout> input_layouts;
     std::map<size_t, Layout> output_layouts;
     int viewed_input = -1;
     size_t scratch_bytes = 0;
     std::string detail;
+    bool replayable = false;
   };
   Choices& choices() { return choices_; }
 
  private:
   bool place_was_asked_for_;
   Device* device_;
+  const OpDesc* source_;
   Choices choices_;
 };
 
@@ -111,6 +125,7 @@ struct KernelDef {
   DataTypes dtypes;
   std::string name;
   Prepare prepare;
+  bool is_view = false;
 };
 
 // The kernels of one op, place and dtype are tried in the order of their registration.
@@ -120,7 +135,13 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
 void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
                     std::string_view name, void (*run)(const KernelContext&));
 
+// A kernel that always returns ViewOf, and so serves the memory of any device.
+void RegisterView(std::string_view op_type, Prepare prepare);
+
 std::vector<KernelDef> KernelsOf(std::string_view op_type);
+
+// The places other than the host's for which there are kernels, whether or not they have a device.
+Strings DevicePlaces();
 
 // Forgets the kernels that `declare` added if it throws, or if one is of an op that does not exist.
 void UndoKernelsOnFailure(FunctionRef<void()> declare);

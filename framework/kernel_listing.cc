@@ -4,6 +4,7 @@
 
 #include "framework/gradient_op.h"
 #include "framework/kernel.h"
+#include "framework/passes/op_names.h"
 
 namespace oarlock {
 namespace {
@@ -38,17 +39,29 @@ Listing SharedByAll(const Strings& types) {
 
 Listing ListingOf(const OpDef& def) {
   Listing listing;
+  // Views and control ops leave their values wherever they are.
+  const auto list_everywhere = [&](const std::string& name) {
+    Strings places = DevicePlaces();
+    places.emplace_back(kCpu);
+    for (const std::string& place : places) {
+      for (const DataType dtype : kAnyType.List())
+        listing.try_emplace({place, dtype}, Join({def.type, "/", name}));
+    }
+  };
+  if (def.control != nullptr) list_everywhere("control");
   for (const KernelDef& kernel : KernelsOf(def.type)) {
+    if (kernel.is_view) list_everywhere(kernel.name);
     for (const DataType dtype : kernel.dtypes.List()) {
       listing.try_emplace({kernel.place, dtype}, Join({def.type, "/", kernel.name}));
     }
   }
   listing.merge(SharedByAll(PrimitivesOf(def)));
-  for (const DataType dtype : kAnyType.List()) {
-    if (def.control != nullptr)
-      listing.try_emplace({std::string(kCpu), dtype}, def.type + "/control");
-    const auto wide = listing.find({std::string(kCpu), Widened(dtype)});
-    if (wide != listing.end()) listing.try_emplace({std::string(kCpu), dtype}, wide->second);
+  // A place that can cast runs narrow dtypes through its kernels for wide ones.
+  for (const KernelDef& cast : KernelsOf(op_names::kCast)) {
+    for (const DataType dtype : cast.dtypes.List()) {
+      const auto wide = listing.find({cast.place, Widened(dtype)});
+      if (wide != listing.end()) listing.try_emplace({cast.place, dtype}, wide->second);
+    }
   }
   DataTypes accepted = def.forward != nullptr ? kFloats : kAnyType;
   const bool keyed_by_input = !def.inputs.empty() && !def.inputs.front().Is(kOptional);

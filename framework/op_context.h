@@ -32,6 +32,13 @@ struct OpCall {
   Slots<ValueId> outputs;
 };
 
+// Its inputs, and then its outputs.
+template <class Visit>
+void ForEachValue(const OpCall& call, const Visit& visit) {
+  ForEachValue(call.inputs, visit);
+  ForEachValue(call.outputs, visit);
+}
+
 class ValueTable {
  public:
   virtual ~ValueTable() = default;

@@ -78,6 +78,10 @@ class Plan::Control final : public ControlContext {
            plan_.graph_.values[ids[index]].needed_until > 0;
   }
 
+  Place place() const override {
+    return plan_.device() != nullptr ? plan_.device()->place() : Place{};
+  }
+
   const OpDesc& desc() const override { return *plan_.graph_.ops[index_].desc; }
 
   std::vector<Variable> RunBlock(const NamedValues& inputs, const Strings& outputs,
@@ -119,7 +123,7 @@ std::vector<Variable> Plan::Run(std::vector<Variable> inputs, uint64_t random_ke
     const GraphOp& op = graph_.ops[begin];
     if (op.call.def->control == nullptr) {
       const auto segment = SegmentAt(begin, frame, report);
-      segment->Run(frame, random_key);
+      report.replayed += segment->Run(frame, random_key);
       next = segment->end;
     } else {
       NoMetas table;
@@ -168,7 +172,9 @@ std::shared_ptr<Segment> Plan::SegmentAt(size_t begin, std::span<const Variable>
                      [&](const std::string& name) { return ExplainMissing(name); }));
     DropDeadSteps(*segment);
     FuseBias(*segment);
+    KeepHalves(*segment);
     ChooseKernels(*segment);
+    PlanReplays(*segment);
     PlanMemory(*segment, graph_);
     OARLOCK_VLOG(1, "bound ops [", begin, ", ", segment->end, ") to ", segment->steps.size(),
                  " steps and an arena of ", segment->arena_bytes, " bytes");

@@ -26,6 +26,7 @@ class RunReport {
   size_t newly_bound() const { return newly_bound_; }
   size_t arena_bytes() const;
 
+  size_t replayed = 0;  // Recordings, such as CUDA graphs.
   // Steps point into their Plan.
   std::shared_ptr<const void> plan;
 

@@ -3,18 +3,22 @@
 #include <list>
 
 #include "framework/kernel.h"
+#include "framework/program.h"
+#include "platform/flags.h"
 #include "platform/plugin_device.h"
 
 struct OarlockCall {
   struct Described {
     oarlock::Shape shape;
     oarlock::Ints strides;
+    oarlock::Layout order;
     OarlockTensor tensor;
   };
 
   const oarlock::OpContext& context;
   oarlock::PrepareContext* preparing = nullptr;
   const oarlock::KernelContext* running = nullptr;
+  bool replayable = false;
   std::list<Described> tensors;
   std::exception_ptr failure;
 };
@@ -51,18 +55,29 @@ const KernelContext& Running(const OarlockCall& call) {
   return *call.running;
 }
 
+// For what differs from one run to the next, which a recording would not notice.
+const KernelContext& RunningAfresh(const OarlockCall& call) {
+  OARLOCK_CHECK_AS(kState, !call.replayable,
+                   "its plug-in allows replay, but asks for what differs between runs");
+  return Running(call);
+}
+
 const OarlockTensor* Describe(OarlockCall& call, const TensorMeta& meta, const Layout& layout,
                               const Tensor* value) {
   const bool has_data = value != nullptr && value->initialized();
   OarlockCall::Described& described = call.tensors.emplace_back();
   described.shape = has_data ? value->shape() : meta.shape;
   described.strides = Strides(described.shape, layout);
+  described.order = layout.empty() ? Iota(0, meta.rank()) : layout;
   described.tensor = {sizeof(OarlockTensor),
                       has_data ? value->address() : nullptr,
                       static_cast<OarlockDtype>(meta.dtype),
                       static_cast<int32_t>(meta.rank()),
                       described.shape.data(),
-                      described.strides.data()};
+                      described.strides.data(),
+                      described.order.data(),
+                      meta.sparse() ? meta.height : -1,
+                      std::ssize(meta.lod.sequences)};
   return &described.tensor;
 }
 
@@ -86,18 +101,28 @@ const OarlockTensor* Input(OarlockCall& call, const char* slot, int64_t index) {
 
 const OarlockTensor* Output(OarlockCall& call, const char* slot, int64_t index) {
   if (OutputCount(call, slot) == 0) return nullptr;
-  return Describe(call, call.context.Output(slot, index), {},
-                  call.running != nullptr ? &call.running->OutputTensor(slot, index) : nullptr);
+  const TensorMeta& meta = call.context.Output(slot, index);
+  if (call.running != nullptr)
+    return Describe(call, meta, meta.layout, &call.running->OutputTensor(slot, index));
+  return Describe(call, meta,
+                  call.preparing->choices().output_layouts[call.context.def().OutputIndex(slot)],
+                  nullptr);
+}
+
+bool IsBool(const OarlockCall& call, const char* name) {
+  const AttrDef* attr = call.context.def().FindAttr(name);
+  return attr != nullptr && attr->type == AttrType::kBool;
 }
 
 int64_t AttrInt(OarlockCall& call, const char* name) {
-  const AttrDef* attr = call.context.def().FindAttr(name);
-  return attr != nullptr && attr->type == AttrType::kBool
-             ? static_cast<int64_t>(call.context.Bool(name))
-             : call.context.Int(name);
+  return IsBool(call, name) ? static_cast<int64_t>(call.context.Bool(name))
+                            : call.context.Int(name);
 }
 
-double AttrFloat(OarlockCall& call, const char* name) { return call.context.Float(name); }
+double AttrFloat(OarlockCall& call, const char* name) {
+  return IsBool(call, name) ? static_cast<double>(call.context.Bool(name))
+                            : call.context.Float(name);
+}
 
 const char* AttrString(OarlockCall& call, const char* name) {
   return call.context.String(name).c_str();
@@ -127,17 +152,17 @@ void RequireScratch(OarlockCall& call, size_t bytes) { Preparing(call).RequireSc
 
 void* Scratch(OarlockCall& call) { return Running(call).Scratch<void>(); }
 
-uint64_t RandomKey(OarlockCall& call) { return Running(call).random_key(); }
+uint64_t RandomKey(OarlockCall& call) { return RunningAfresh(call).random_key(); }
 
 const OarlockTensor* AllocateOutput(OarlockCall& call, const char* slot, int32_t rank,
                                     const int64_t* shape) {
-  Running(call).AllocateOutput(slot, Shape(shape, shape + std::max(rank, 0)));
+  RunningAfresh(call).AllocateOutput(slot, Shape(shape, shape + std::max(rank, 0)));
   return Output(call, slot, 0);
 }
 
 const int64_t* SequenceOffsets(OarlockCall& call, const char* slot, int64_t* count) {
   *count = 0;
-  const Tensor& tensor = Running(call).InputTensor(slot);
+  const Tensor& tensor = RunningAfresh(call).InputTensor(slot);
   if (tensor.lod().empty()) return nullptr;
   const Ints& offsets = tensor.lod().back();
   OARLOCK_CHECK(tensor.rank() > 0 && offsets.back() == tensor.shape()[0], "the sequences of input ",
@@ -145,20 +170,90 @@ const int64_t* SequenceOffsets(OarlockCall& call, const char* slot, int64_t* cou
   return Counted(offsets, count);
 }
 
-bool NeedsTheHost(const OpContext& ctx) {
-  bool found = false;
-  for (const Slots<ValueId>* side : {&ctx.call().inputs, &ctx.call().outputs}) {
-    ForEachValue(*side, [&](ValueId id) { found = found || ctx.table().Meta(id).sparse(); });
-  }
-  ForEachValue(ctx.call().outputs,
-               [&](ValueId id) { found = found || ctx.table().Meta(id).lod.source == id; });
-  return found;
+Layout LayoutFrom(const int64_t* order, int64_t rank) {
+  const Layout layout(order, order + rank);
+  const Ints axes = Iota(0, rank);
+  OARLOCK_CHECK(std::is_permutation(layout.begin(), layout.end(), axes.begin()),
+                "its plug-in must order the axes ", axes, ", but gives ", layout);
+  return layout == axes ? Layout{} : layout;
+}
+
+void RequireOrder(OarlockCall& call, const char* slot, const int64_t* order) {
+  if (InputCount(call, slot) > 0)
+    Preparing(call).RequireLayout(slot, LayoutFrom(order, call.context.Input(slot).rank()));
+}
+
+void SetOutputOrder(OarlockCall& call, const char* slot, const int64_t* order) {
+  if (OutputCount(call, slot) > 0)
+    Preparing(call).SetOutputLayout(slot, LayoutFrom(order, call.context.Output(slot).rank()));
+}
+
+void AllowReplay(OarlockCall& call) { Preparing(call).AllowReplay(); }
+void SetDetail(OarlockCall& call, const char* detail) { Preparing(call).SetDetail(detail); }
+
+int64_t Flag(OarlockCall& /*call*/, const char* name) {
+  const FlagInfo flag = GetFlag(name);
+  return flag.type == "bool" ? static_cast<int64_t>(flag.value == "true") : std::stoll(flag.value);
+}
+
+const char* SourceOp(OarlockCall& call) {
+  const OpDesc* source = Preparing(call).source();
+  return (source != nullptr ? source->type : call.context.def().type).c_str();
+}
+
+const char* SourceLine(OarlockCall& call) {
+  const OpDesc* source = Preparing(call).source();
+  return source != nullptr ? source->origin.c_str() : "";
+}
+
+const int64_t* Rows(OarlockCall& call, const char* slot, int64_t index, int64_t* count) {
+  *count = 0;
+  return Counted(RunningAfresh(call).InputRows(slot, index), count);
+}
+
+void SetRows(OarlockCall& call, const char* slot, const int64_t* rows, int64_t count) {
+  RunningAfresh(call).OutputVariable(slot).mutable_selected_rows().rows.assign(rows, rows + count);
+}
+
+const int64_t* Offsets(OarlockCall& call, const char* slot, int64_t index, int64_t level,
+                       int64_t* count) {
+  *count = 0;
+  const LoD& lod = RunningAfresh(call).InputTensor(slot, index).lod();
+  return Counted(lod[NormalizeAxis(level, std::ssize(lod), "the level of its LoD")], count);
+}
+
+void SetOffsets(OarlockCall& call, const char* slot, const int64_t* const* levels,
+                const int64_t* counts) {
+  LoD lod(call.context.Output(slot).lod.sequences.size());
+  for (size_t i = 0; i < lod.size(); ++i) lod[i].assign(levels[i], levels[i] + counts[i]);
+  RunningAfresh(call).OutputTensor(slot).set_lod(std::move(lod));
+}
+
+template <auto kList>
+const char* NameIn(OarlockCall& call, int64_t index) {
+  const auto& list = call.context.def().*kList;
+  return 0 <= index && index < std::ssize(list) ? list[index].name.c_str() : nullptr;
+}
+
+uint64_t AbilitiesNeededFor(const OpContext& ctx) {
+  uint64_t needed = 0;
+  ForEachValue(ctx.call(), [&](ValueId id) {
+    if (ctx.table().Meta(id).sparse()) needed |= OARLOCK_TAKES_ROWS;
+  });
+  ForEachValue(ctx.call().outputs, [&](ValueId id) {
+    if (ctx.table().Meta(id).lod.source == id) needed |= OARLOCK_SETS_OFFSETS;
+  });
+  return needed;
 }
 
 Kernel PreparePluginKernel(const OarlockPlugin& plugin, const OarlockKernel& kernel,
                            PrepareContext& ctx) {
-  if (NeedsTheHost(ctx)) return {};
-  void* stream = dynamic_cast<PluginDevice&>(*ctx.device()).stream();
+  if ((AbilitiesNeededFor(ctx) & ~kernel.abilities) != 0) return {};
+  if (ctx.device()->traits().is_sketch) return [](const KernelContext& /*run*/) {};
+  // Another plug-in may have taken the name of one that found no device.
+  if (!dynamic_cast<PluginDevice&>(*ctx.device()).BelongsTo(plugin)) return {};
+  void* stream = ctx.device()->stream();
+
   OarlockCall call{.context = ctx, .preparing = &ctx};
   void* raw_state = nullptr;
   const OarlockStatus status =
@@ -168,9 +263,11 @@ Kernel PreparePluginKernel(const OarlockPlugin& plugin, const OarlockKernel& ker
   });
   if (status == OARLOCK_DECLINED && !call.failure) return {};
   Finish(plugin, call, status, "prepare its kernel");
-  return [&plugin, &kernel, stream, state](const KernelContext& run) {
-    OarlockCall running{.context = run, .running = &run};
-    const OarlockStatus result = kernel.run(&running, stream, state.get());
+
+  return [&plugin, queue = kernel.run, stream, state,
+          replayable = ctx.choices().replayable](const KernelContext& run) {
+    OarlockCall running{.context = run, .running = &run, .replayable = replayable};
+    const OarlockStatus result = queue(&running, stream, state.get());
     Finish(plugin, running, result, "run its kernel");
   };
 }
@@ -193,7 +290,21 @@ const OarlockHost& PluginHost() {
                                      .scratch = Shielded<Scratch>,
                                      .random_key = Shielded<RandomKey>,
                                      .allocate_output = Shielded<AllocateOutput>,
-                                     .sequence_offsets = Shielded<SequenceOffsets>};
+                                     .sequence_offsets = Shielded<SequenceOffsets>,
+                                     .require_order = Shielded<RequireOrder>,
+                                     .set_output_order = Shielded<SetOutputOrder>,
+                                     .allow_replay = Shielded<AllowReplay>,
+                                     .set_detail = Shielded<SetDetail>,
+                                     .flag = Shielded<Flag>,
+                                     .source_op = Shielded<SourceOp>,
+                                     .source_line = Shielded<SourceLine>,
+                                     .rows = Shielded<Rows>,
+                                     .set_rows = Shielded<SetRows>,
+                                     .offsets = Shielded<Offsets>,
+                                     .set_offsets = Shielded<SetOffsets>,
+                                     .input_slot = Shielded<NameIn<&OpDef::inputs>>,
+                                     .output_slot = Shielded<NameIn<&OpDef::outputs>>,
+                                     .attr_name = Shielded<NameIn<&OpDef::attrs>>};
   return kHost;
 }
 
@@ -204,9 +315,10 @@ void RegisterPluginKernel(const OarlockPlugin& plugin, const OarlockKernel& kern
     if ((kernel.dtypes & OARLOCK_DTYPE_BIT(static_cast<int>(dtype))) != 0)
       dtypes = dtypes | DataTypes{dtype};
   }
-  RegisterKernel(
-      kernel.op_type, place, dtypes, kernel.name,
-      [&plugin, &kernel](PrepareContext& ctx) { return PreparePluginKernel(plugin, kernel, ctx); });
+  RegisterKernel(kernel.op_type, place, dtypes, kernel.name,
+                 [&plugin, whole = Completed(kernel)](PrepareContext& ctx) {
+                   return PreparePluginKernel(plugin, whole, ctx);
+                 });
 }
 
 }  // namespace oarlock

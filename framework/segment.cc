@@ -19,10 +19,23 @@ bool HeldByScopeAlone(const Variable& variable) {
   return storage.use_count() == 2 + storage->exports();
 }
 
+template <class Work>
+void Blaming(const Step& step, const Work& work) {
+  try {
+    work();
+  } catch (Error& error) {
+    error.Blame(step.source->desc->type, step.source->desc->origin);
+    throw;
+  }
+}
+
 class SegmentRun {
  public:
-  SegmentRun(Segment& segment, std::span<const Variable> frame)
-      : segment_(segment), values_(segment.metas.size()), replaceable_(segment.metas.size()) {
+  SegmentRun(Segment& segment, std::span<const Variable> frame, uint64_t random_key)
+      : segment_(segment),
+        random_key_(random_key),
+        values_(segment.metas.size()),
+        replaceable_(segment.metas.size()) {
     for (const auto& port : segment.inputs) {
       replaceable_[port.value] = HeldByScopeAlone(frame[port.graph_value]);
     }
@@ -32,18 +45,53 @@ class SegmentRun {
       device_arena_ = std::make_shared<Storage>(segment.device_arena_bytes, segment.device);
   }
 
-  void RunStep(const Step& step, uint64_t random_key) {
-    ForEachValue(step.call.outputs, [&](ValueId id) { Materialize(step, id); });
-    if (step.skipped) return;
-    const uint64_t key = RandomBits(random_key, step.source->position);
-    if (flags::CheckKernels() && !step.transfers) AuditKernel(step, segment_, values_, key);
-    std::byte* scratch = ArenaOn(step.place.device)->data() + step.scratch_offset;
-    step.kernel(KernelContext(step.call, segment_, values_, scratch, key));
+  void RunStep(const Step& step) {
+    Blaming(step, [&] {
+      MaterializeOutputs(step);
+      Queue(step);
+    });
+  }
+
+  // Returns whether a recording did the work.
+  bool RunAsOne(std::span<const Step> steps, Recordings& recordings) {
+    Recordings::Addresses addresses{device_arena_->data()};
+    for (const Step& step : steps) {
+      Blaming(step, [&] { MaterializeOutputs(step); });
+      if (step.skipped) continue;
+      ForEachValue(step.call, [&](ValueId id) {
+        const Tensor& tensor = values_[id].tensor();
+        if (tensor.storage() != device_arena_) addresses.push_back(tensor.address());
+      });
+    }
+    const auto queue_all = [&] {
+      for (const Step& step : steps) Blaming(step, [&] { Queue(step); });
+    };
+    if (recordings.Replay(*segment_.device, std::move(addresses), queue_all)) return true;
+    queue_all();
+    return false;
   }
 
   const Variable& value(ValueId id) const { return values_[id]; }
 
  private:
+  void MaterializeOutputs(const Step& step) {
+    ForEachValue(step.call.outputs, [&](ValueId id) { Materialize(step, id); });
+  }
+
+  void Queue(const Step& step) {
+    if (step.skipped) return;
+    if (step.place.device != nullptr && step.place.device->traits().is_sketch && !step.transfers) {
+      return ForEachValue(step.call.outputs, [&](ValueId id) {
+        OARLOCK_CHECK_AS(kUnimplemented, IsKnown(segment_.Meta(id).shape),
+                         "its shape depends on data, which takes a real device to compute");
+      });
+    }
+    const uint64_t key = RandomBits(random_key_, step.source->position);
+    if (flags::CheckKernels() && !step.transfers) AuditKernel(step, segment_, values_, key);
+    std::byte* scratch = ArenaOn(step.place.device)->data() + step.scratch_offset;
+    step.kernel(KernelContext(step.call, segment_, values_, scratch, key));
+  }
+
   const std::shared_ptr<Storage>& ArenaOn(const Device* device) const {
     return device != nullptr ? device_arena_ : arena_;
   }
@@ -78,6 +126,7 @@ class SegmentRun {
   }
 
   Segment& segment_;
+  uint64_t random_key_;
   std::vector<Variable> values_;
   std::vector<bool> replaceable_;
   std::shared_ptr<Storage> arena_;
@@ -102,22 +151,28 @@ bool Segment::Fits(std::span<const Variable> frame) const {
          std::all_of(guards.begin(), guards.end(), holds);
 }
 
-void Segment::Run(std::span<Variable> frame, uint64_t random_key) {
+size_t Segment::Run(std::span<Variable> frame, uint64_t random_key) {
   using Clock = std::chrono::steady_clock;
-  SegmentRun run(*this, frame);
+  SegmentRun run(*this, frame, random_key);
   const bool timed = LogEnabled(2);
-  for (const Step& step : steps) {
-    const auto start = timed ? Clock::now() : Clock::time_point{};
-    try {
-      run.RunStep(step, random_key);
-    } catch (Error& error) {
-      error.Blame(step.source->desc->type, step.source->desc->origin);
-      throw;
+  auto replay =
+      timed || flags::CheckKernels() || !flags::Replay() ? replays.end() : replays.begin();
+  size_t replayed = 0;
+  for (size_t next = 0; next < steps.size();) {
+    if (replay != replays.end() && replay->begin == next) {
+      if (run.RunAsOne({&steps[next], replay->end - next}, *replay->recordings)) ++replayed;
+      next = replay++->end;
+      continue;
     }
+    const Step& step = steps[next++];
+    const auto start = timed ? Clock::now() : Clock::time_point{};
+    run.RunStep(step);
+    if (timed && device != nullptr) device->Synchronize();
     OARLOCK_VLOG(2, step.source->position, " ", step.source->desc->type, " ", step.kernel_name, " ",
                  (Clock::now() - start) / std::chrono::microseconds(1), " us");
   }
   for (const Port& port : outputs) frame[port.graph_value] = run.value(port.value);
+  return replayed;
 }
 
 }  // namespace oarlock

@@ -4,6 +4,7 @@
 
 #include "framework/graph.h"
 #include "framework/kernel.h"
+#include "framework/recordings.h"
 
 namespace oarlock {
 
@@ -25,6 +26,7 @@ struct Step {
   ValueId viewed = kNoValue;  // The input whose memory the first output is.
   bool transfers = false;     // It only copies between devices.
   bool skipped = false;       // It is a view, or all its outputs are empty.
+  bool replayable = false;
   size_t scratch_bytes = 0;
   size_t scratch_offset = 0;
 };
@@ -56,13 +58,21 @@ struct Segment final : ValueTable {
     Ints contents;
   };
 
+  // The steps [begin, end), which the device can queue as one.
+  struct Replay {
+    size_t begin;
+    size_t end;
+    std::shared_ptr<Recordings> recordings = std::make_shared<Recordings>();
+  };
+
   const TensorMeta& Meta(ValueId id) const override { return metas[id]; }
   ValueId AddValue(TensorMeta meta);
 
   // Whether the graph's values are of the shapes that this was bound to.
   bool Fits(std::span<const Variable> frame) const;
-  // Reads its inputs from the frame, and writes its outputs there.
-  void Run(std::span<Variable> frame, uint64_t random_key);
+  // Reads its inputs from the frame, and writes its outputs there. Returns how many recordings it
+  // replayed.
+  size_t Run(std::span<Variable> frame, uint64_t random_key);
 
   size_t end = 0;  // One past its last graph op.
   std::vector<Port> inputs;
@@ -70,6 +80,7 @@ struct Segment final : ValueTable {
   std::vector<Guard> guards;
   std::deque<TensorMeta> metas;
   std::vector<Step> steps;
+  std::vector<Replay> replays;
   std::vector<Placement> placements;  // By value.
   size_t arena_bytes = 0;
   Device* device = nullptr;  // That of the Plan's place.

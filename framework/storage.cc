@@ -13,8 +13,8 @@ Storage::Storage(size_t bytes, Device* device)
       allocator_(device != nullptr ? static_cast<Allocator*>(device) : &HostAllocator()),
       block_(allocator_->Allocate(bytes)) {}
 
-Storage::Storage(void* data, size_t bytes, std::function<void()> release)
-    : block_{data, bytes}, release_(std::move(release)) {}
+Storage::Storage(void* data, size_t bytes, std::function<void()> release, Device* device)
+    : device_(device), block_{data, bytes}, release_(std::move(release)) {}
 
 Storage::~Storage() {
   if (allocator_ != nullptr) allocator_->Free(block_);

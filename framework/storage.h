@@ -18,8 +18,8 @@ namespace oarlock {
 class Storage {
  public:
   explicit Storage(size_t bytes, Device* device = nullptr);
-  // Host memory of another owner, who may write to it at any time.
-  Storage(void* data, size_t bytes, std::function<void()> release);
+  // Memory of another owner, who may write to it at any time.
+  Storage(void* data, size_t bytes, std::function<void()> release, Device* device = nullptr);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();

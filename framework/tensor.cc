@@ -72,7 +72,10 @@ void Tensor::Assign(Tensor source) {
                         dtype_ == source.dtype_ && shape_ == source.shape_;
   if (in_place) {
     if (storage_ != source.storage_ || offset_ != source.offset_) {
-      CopyMemory(nullptr, mutable_raw(), source.device(), source.address(), bytes());
+      storage_->MarkWritten();
+      CopyMemory(device(), address(), source.device(), source.address(), bytes());
+      // The other side may look at once.
+      if (device() != nullptr) device()->Synchronize();
     }
     lod_ = source.lod_;
   } else {

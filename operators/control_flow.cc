@@ -145,12 +145,12 @@ bool HasElement(const TensorArray& array, size_t index) {
   return index < array.size() && array[index].initialized();
 }
 
-Tensor Add(const Tensor& a, const Tensor& b) {
+Tensor Add(const Tensor& a, const Tensor& b, const Place& place) {
   static Operator add({"sum", {{"X", {"a", "b"}}}, {{"Out", {"total"}}}});
   Scope scope;
   *scope.Var("a") = a;
   *scope.Var("b") = b;
-  add.Run(scope, {});
+  add.Run(scope, place);
   return scope.Var("total")->tensor();
 }
 
@@ -161,7 +161,7 @@ void SumArrays(ControlContext& ctx) {
     total.resize(std::max(total.size(), part.size()));
     for (size_t k = 0; k < part.size(); ++k) {
       if (part[k].initialized())
-        total[k] = total[k].initialized() ? Add(total[k], part[k]) : part[k];
+        total[k] = total[k].initialized() ? Add(total[k], part[k], ctx.place()) : part[k];
     }
   }
   ctx.Set("Out", 0, std::move(total));

@@ -22,6 +22,8 @@ constexpr auto kNotNegative = &InRange<0, INT32_MAX>;
 // The names carry a prefix because gflags ends the process when two libraries define the same one.
 DEFINE_bool(oarlock_use_mkldnn, true, "true or false");
 DEFINE_bool(oarlock_check_kernels, false, "true or false");
+DEFINE_bool(oarlock_allow_tf32, false, "true or false");
+DEFINE_bool(oarlock_replay, true, "true or false");
 DEFINE_int32(oarlock_num_threads, 0, "an integer from 0 to 1024");
 DEFINE_validator(oarlock_num_threads, kThreadCount);
 DEFINE_int32(oarlock_binding_cache_size, 128, "an integer of 1 or more");
@@ -33,9 +35,14 @@ namespace oarlock {
 namespace {
 
 const std::vector<std::string>& FlagNames() {
-  static const std::vector<std::string> names = {
-      "FLAGS_use_mkldnn",         "FLAGS_num_threads",   "FLAGS_binding_cache_size",
-      "FLAGS_allocator_cache_mb", "FLAGS_check_kernels", "FLAGS_v"};
+  static const std::vector<std::string> names = {"FLAGS_use_mkldnn",
+                                                 "FLAGS_num_threads",
+                                                 "FLAGS_binding_cache_size",
+                                                 "FLAGS_allocator_cache_mb",
+                                                 "FLAGS_check_kernels",
+                                                 "FLAGS_allow_tf32",
+                                                 "FLAGS_replay",
+                                                 "FLAGS_v"};
   return names;
 }
 
@@ -51,6 +58,8 @@ gflags::CommandLineFlagInfo Find(const std::string& name) {
 
 bool flags::UseMkldnn() { return FLAGS_oarlock_use_mkldnn; }
 bool flags::CheckKernels() { return FLAGS_oarlock_check_kernels; }
+bool flags::AllowTf32() { return FLAGS_oarlock_allow_tf32; }
+bool flags::Replay() { return FLAGS_oarlock_replay; }
 int flags::NumThreads() { return FLAGS_oarlock_num_threads; }
 int64_t flags::BindingCacheSize() { return FLAGS_oarlock_binding_cache_size; }
 int64_t flags::AllocatorCacheBytes() { return int64_t{FLAGS_oarlock_allocator_cache_mb} << 20; }

@@ -9,6 +9,8 @@ namespace oarlock {
 namespace flags {
 bool UseMkldnn();
 bool CheckKernels();
+bool AllowTf32();
+bool Replay();
 int NumThreads();
 int64_t BindingCacheSize();
 int64_t AllocatorCacheBytes();

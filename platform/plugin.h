@@ -58,7 +58,10 @@ typedef struct OarlockTensor {
   OarlockDtype dtype;
   int32_t rank;
   const int64_t* shape;   /* -1 in an output that allocate_output has yet to size. */
-  const int64_t* strides; /* In elements. Row-major, unless the kernel called keep_layout. */
+  const int64_t* strides; /* In elements. Row-major, unless the kernel chose otherwise. */
+  const int64_t* order;   /* The axes as they lie in memory, outermost first. */
+  int64_t height;         /* Of SelectedRows, whose value this is; else -1. */
+  int64_t lod_levels;
 } OarlockTensor;
 
 /* One preparation or run of a kernel. It, and all that is got from it, ends when that returns. */
@@ -75,8 +78,8 @@ typedef struct OarlockHost {
   const OarlockTensor* (*input)(OarlockCall* call, const char* slot, int64_t index);
   const OarlockTensor* (*output)(OarlockCall* call, const char* slot, int64_t index);
 
-  int64_t (*attr_int)(OarlockCall* call, const char* name); /* Bools too. */
-  double (*attr_float)(OarlockCall* call, const char* name);
+  int64_t (*attr_int)(OarlockCall* call, const char* name);  /* Bools too. */
+  double (*attr_float)(OarlockCall* call, const char* name); /* Likewise. */
   const char* (*attr_string)(OarlockCall* call, const char* name);
   const int64_t* (*attr_ints)(OarlockCall* call, const char* name, int64_t* count);
   const double* (*attr_floats)(OarlockCall* call, const char* name, int64_t* count);
@@ -92,7 +95,39 @@ typedef struct OarlockHost {
                                           const int64_t* shape);
   /* The offsets of an input's innermost sequences, in host memory; null if it has no LoD. */
   const int64_t* (*sequence_offsets)(OarlockCall* call, const char* slot, int64_t* count);
+
+  /* While preparing. An order has an entry for each axis, as in OarlockTensor. */
+  void (*require_order)(OarlockCall* call, const char* slot, const int64_t* order);
+  void (*set_output_order)(OarlockCall* call, const char* slot, const int64_t* order);
+  /* Promises that `run` only queues work, which depends on nothing but the state and the addresses
+   * of its tensors and scratch. It may then be recorded once, and replayed in its place. */
+  void (*allow_replay)(OarlockCall* call);
+  /* Follows the kernel's name in reports: the algorithm that a library chose, say. */
+  void (*set_detail)(OarlockCall* call, const char* detail);
+  /* A flag such as "FLAGS_allow_tf32", as an integer. */
+  int64_t (*flag)(OarlockCall* call, const char* name);
+  /* For failures that synchronize reports: the program's op, and the line that made it or "". */
+  const char* (*source_op)(OarlockCall* call);
+  const char* (*source_line)(OarlockCall* call);
+
+  /* While running; all in host memory. An input's rows have been checked against its height. */
+  const int64_t* (*rows)(OarlockCall* call, const char* slot, int64_t index, int64_t* count);
+  void (*set_rows)(OarlockCall* call, const char* slot, const int64_t* rows, int64_t count);
+  const int64_t* (*offsets)(OarlockCall* call, const char* slot, int64_t index, int64_t level,
+                            int64_t* count);
+  /* Gives an output all its lod_levels: level i has counts[i] offsets. */
+  void (*set_offsets)(OarlockCall* call, const char* slot, const int64_t* const* levels,
+                      const int64_t* counts);
+
+  /* The op's names, in the order of their declaration; null past the last. */
+  const char* (*input_slot)(OarlockCall* call, int64_t index);
+  const char* (*output_slot)(OarlockCall* call, int64_t index);
+  const char* (*attr_name)(OarlockCall* call, int64_t index);
 } OarlockHost;
+
+/* What a kernel is offered only if it says so. */
+#define OARLOCK_TAKES_ROWS 1u   /* SelectedRows. An output has the first input's rows until set. */
+#define OARLOCK_SETS_OFFSETS 2u /* Outputs whose LoD is not an input's. */
 
 typedef struct OarlockKernel {
   size_t size;
@@ -105,7 +140,14 @@ typedef struct OarlockKernel {
   void (*release)(void* state);
   /* Queues the work, which must write every element of the outputs. Threads share the state. */
   OarlockStatus (*run)(OarlockCall* call, void* stream, const void* state);
+
+  uint64_t abilities;
 } OarlockKernel;
+
+/* A copy to the device has read the host's memory when it returns, so oarlock need not wait. */
+#define OARLOCK_STAGES_UPLOADS 1u
+/* The kernel of prim.copy honours any `layout` attribute. */
+#define OARLOCK_COPIES_TO_ANY_ORDER 2u
 
 /* Any thread may call these at any time. The work of a stream must take effect in order. */
 typedef struct OarlockPlugin {
@@ -132,6 +174,16 @@ typedef struct OarlockPlugin {
 
   const OarlockKernel* const* kernels;
   size_t kernel_count;
+
+  /* The rest is optional. */
+  uint64_t features;
+  int32_t dlpack_device_type; /* Not 0: other libraries may share the memory, as this type. */
+
+  /* Calls work(context), and keeps what this thread queues meanwhile instead of doing it. */
+  OarlockStatus (*record)(void* stream, void (*work)(void*), void* context, void** recording);
+  OarlockStatus (*replay)(void* stream, void* recording);
+  /* A replay that is queued must still take effect. */
+  void (*release_recording)(void* stream, void* recording);
 } OarlockPlugin;
 
 /* The one symbol that a plug-in exports. */

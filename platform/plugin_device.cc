@@ -54,6 +54,24 @@ ErrorKind KindOf(OarlockStatus status) {
   }
 }
 
+class PluginRecording final : public Recording {
+ public:
+  PluginRecording(const OarlockPlugin& plugin, void* stream, void* handle)
+      : plugin_(plugin), stream_(stream), handle_(handle) {}
+  PluginRecording(const PluginRecording&) = delete;
+  PluginRecording& operator=(const PluginRecording&) = delete;
+  ~PluginRecording() override { plugin_.release_recording(stream_, handle_); }
+
+  void Replay() const override {
+    CheckStatus(plugin_, plugin_.replay(stream_, handle_), "replay its work");
+  }
+
+ private:
+  const OarlockPlugin& plugin_;
+  void* stream_;
+  void* handle_;
+};
+
 }  // namespace
 
 void* OpenLibrary(const std::string& path) {
@@ -86,6 +104,10 @@ const OarlockPlugin& OpenPlugin(const std::string& path) {
   expect(plugin->release != nullptr, "release");
   expect(plugin->copy != nullptr, "copy");
   expect(plugin->kernels != nullptr || plugin->kernel_count == 0, "kernels");
+  if (const OarlockPlugin whole = Completed(*plugin); whole.record != nullptr) {
+    expect(whole.replay != nullptr, "replay");
+    expect(whole.release_recording != nullptr, "release_recording");
+  }
   for (size_t i = 0; i < plugin->kernel_count; ++i) {
     const OarlockKernel* kernel = plugin->kernels[i];
     OARLOCK_CHECK(kernel && kernel->size >= kLeastKernelSize && kernel->op_type && kernel->name &&
@@ -103,10 +125,17 @@ void CheckStatus(const OarlockPlugin& plugin, OarlockStatus status, std::string_
                         reason != nullptr ? reason : "it gives no reason"});
 }
 
+PluginDevice::PluginDevice(const OarlockPlugin& plugin, const Place& place)
+    : given_(&plugin), plugin_(Completed(plugin)) {
+  place_ = place;
+  traits_ = {.copies_to_any_layout = (plugin_.features & OARLOCK_COPIES_TO_ANY_ORDER) != 0,
+             .dlpack_type = plugin_.dlpack_device_type};
+}
+
 void* PluginDevice::stream() {
   const std::scoped_lock lock(mutex_);
   if (!has_stream_)
-    CheckStatus(plugin_, plugin_.create_stream(index_, &stream_), "create a stream");
+    CheckStatus(plugin_, plugin_.create_stream(place_.device, &stream_), "create a stream");
   has_stream_ = true;
   return stream_;
 }
@@ -123,11 +152,35 @@ void PluginDevice::Copy(void* to, const void* from, size_t bytes, Direction dire
   CheckStatus(plugin_,
               plugin_.copy(stream(), to, from, bytes, static_cast<OarlockDirection>(direction)),
               "copy");
-  if (direction != Direction::kWithin) Synchronize();
+  const bool is_staged = (plugin_.features & OARLOCK_STAGES_UPLOADS) != 0;
+  if (direction == Direction::kToHost || (direction == Direction::kToDevice && !is_staged))
+    Synchronize();
 }
 
 void PluginDevice::Synchronize() {
   CheckStatus(plugin_, plugin_.synchronize(stream()), "finish its work");
+}
+
+// Nothing has been done if recording fails, so the caller does the work in the plain way, and meets
+// there whatever was truly wrong.
+std::unique_ptr<Recording> PluginDevice::Record(FunctionRef<void()> work) {
+  if (plugin_.record == nullptr) return nullptr;
+  struct Job {
+    FunctionRef<void()> work;
+    bool failed = false;
+  } job{work};
+  const auto shielded = [](void* context) noexcept {
+    Job& held = *static_cast<Job*>(context);
+    try {
+      held.work();
+    } catch (...) {
+      held.failed = true;
+    }
+  };
+  void* handle = nullptr;
+  if (plugin_.record(stream(), shielded, &job, &handle) != OARLOCK_OK) return nullptr;
+  auto recording = std::make_unique<PluginRecording>(plugin_, stream(), handle);
+  return job.failed ? nullptr : std::move(recording);
 }
 
 }  // namespace oarlock

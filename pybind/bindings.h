@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -47,17 +48,24 @@ inline py::object FromPackage(const char* module, const char* name) {
 }
 
 Place PlaceFrom(py::handle place);
+// Loads the place's plug-in, if the package has one that is not loaded yet.
+void LoadOnDemand(std::string_view place);
+
+// The handle's tensor. Throws if it holds no memory.
+Tensor Initialized(const TensorHandle& handle);
 
 // Copies anything that NumPy can make an array of.
 Tensor TensorFromArray(py::handle value);
 // A writable NumPy array on the tensor's own memory.
 py::object ArrayView(const Tensor& tensor);
 DataType DataTypeFromNumpy(py::handle dtype);
+py::dtype NumpyType(DataType dtype);
 
 std::optional<Attribute> AttributeFromPython(py::handle given);
 py::object AttributeToPython(const Attribute& attribute);
 
 void BindTensor(py::module_& module);
+void BindDLPack(py::module_& module, py::class_<TensorHandle>& tensor_class);
 void BindProgram(py::module_& module);
 void BindExtensions(py::module_& module);
 

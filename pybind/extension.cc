@@ -129,6 +129,8 @@ void BindExtensions(py::module_& module) {
   module.def("register_python_op", RegisterPythonOp);
   module.def("load_op_library", LoadOpLibrary);
   module.def("load_plugin", LoadPlugin);
+  module.def("offer_plugin", OfferPlugin);
+  module.def("register_absent_place", RegisterAbsentPlace);
 }
 
 }  // namespace oarlock::bindings

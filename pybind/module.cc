@@ -233,6 +233,7 @@ void BindRunning(py::module_& module) {
   py::class_<RunReport>(module, "RunReport")
       .def_property_readonly("segments", &RunReport::segments)
       .def_property_readonly("newly_bound", &RunReport::newly_bound)
+      .def_readonly("replayed", &RunReport::replayed)
       .def_property_readonly("arena_bytes", &RunReport::arena_bytes)
       .def("kernels", [](const RunReport& self) {
         py::list records;
@@ -249,7 +250,10 @@ void BindRunning(py::module_& module) {
       });
 
   py::class_<Executor>(module, "Executor")
-      .def(py::init([](py::handle place) { return std::make_unique<Executor>(PlaceFrom(place)); }))
+      .def(py::init([](py::handle place, bool sketch) {
+             return std::make_unique<Executor>(PlaceFrom(place), sketch);
+           }),
+           "place"_a, "sketch"_a = false)
       .def("run", RunProgram);
 
   module.def("count_outputs", CountOutputs);
@@ -279,7 +283,13 @@ Place PlaceFrom(py::handle place) {
   if (!place_class) place_class = FromPackage("oarlock._places", "Place").release();
   OARLOCK_CHECK_AS(kType, py::isinstance(place, place_class),
                    "expected a place such as CPUPlace(), but got ", std::string(py::repr(place)));
-  return {place.attr("name").cast<std::string>(), place.attr("device").cast<int>()};
+  Place result{place.attr("name").cast<std::string>(), place.attr("device").cast<int>()};
+  LoadOnDemand(result.name);
+  return result;
+}
+
+void LoadOnDemand(std::string_view place) {
+  if (place == kGpu) FromPackage("oarlock._gpu", "load")();
 }
 
 }  // namespace oarlock::bindings

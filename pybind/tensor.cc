@@ -1,5 +1,4 @@
-// LoDTensor, and how its elements cross to and from NumPy and DLPack.
-#include <dlpack/dlpack.h>
+// LoDTensor, and how its elements cross to and from NumPy.
 #include <pybind11/numpy.h>
 
 #include <algorithm>
@@ -14,22 +13,6 @@ namespace oarlock::bindings {
 namespace {
 
 using namespace pybind11::literals;
-
-// The caches here are guarded by the GIL, and leak so that they outlive the interpreter.
-py::dtype NumpyType(DataType dtype) {
-  static std::map<DataType, py::handle> known;
-  if (!known.contains(dtype)) {
-    if (dtype == DataType::kBFloat16) py::module_::import("ml_dtypes");
-    known.emplace(dtype, py::dtype(ToString(dtype)).release());
-  }
-  return py::reinterpret_borrow<py::dtype>(known.at(dtype));
-}
-
-Tensor Initialized(const TensorHandle& handle) {
-  Tensor tensor = handle.Get();
-  OARLOCK_CHECK_AS(kState, tensor.initialized(), "the tensor is not initialized");
-  return tensor;
-}
 
 // Memory that DLPack shares is written in place where it can be.
 void Assign(const TensorHandle& handle, Tensor value) {
@@ -86,145 +69,6 @@ void SetElement(const TensorHandle& handle, int64_t index, T value) {
   tensor.storage()->MarkWritten();
 }
 
-[[noreturn]] void RefuseExchange(std::initializer_list<Piece> message) {
-  throw py::buffer_error(Join(message));
-}
-
-DLDataType DLPackType(DataType dtype) {
-  DLDataTypeCode code = ToString(dtype).starts_with("u") ? kDLUInt : kDLInt;
-  if (kFloats.Has(dtype)) code = dtype == DataType::kBFloat16 ? kDLBfloat : kDLFloat;
-  if (kComplexes.Has(dtype)) code = kDLComplex;
-  if (dtype == DataType::kBool) code = kDLBool;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * SizeOf(dtype)), 1};
-}
-
-DataType TypeFromDLPack(DLDataType given) {
-  for (const DataType dtype : kAnyType.List()) {
-    const DLDataType own = DLPackType(dtype);
-    if (own.code == given.code && own.bits == given.bits && given.lanes == 1) return dtype;
-  }
-  RefuseExchange({"from_dlpack expected a dtype among ", kAnyType, ", but got code ", given.code,
-                  " of ", given.bits, " bits in ", given.lanes, " lanes"});
-}
-
-template <class Managed>
-constexpr bool kVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
-template <class Managed>
-constexpr const char* kCapsuleName = kVersioned<Managed> ? "dltensor_versioned" : "dltensor";
-
-template <class Managed>
-py::object MakeCapsule(const Tensor& tensor, [[maybe_unused]] bool copied) {
-  struct Exported {
-    Managed managed;
-    Shape shape;
-    Ints strides;
-    std::shared_ptr<void> memory;
-  };
-  auto* exported =
-      new Exported{{}, tensor.shape(), Strides(tensor.shape()), Storage::Export(tensor.storage())};
-  Managed& managed = exported->managed;
-  managed.dl_tensor = {.data = tensor.storage()->data() + tensor.offset(),
-                       .device = {kDLCPU, 0},
-                       .ndim = static_cast<int32_t>(tensor.rank()),
-                       .dtype = DLPackType(tensor.dtype()),
-                       .shape = exported->shape.data(),
-                       .strides = exported->strides.data()};
-  managed.manager_ctx = exported;
-  managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->manager_ctx); };
-  if constexpr (kVersioned<Managed>) {
-    managed.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-    managed.flags = copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0;
-  }
-  // A consumer renames the capsule, and then calls the deleter itself.
-  return py::capsule(&managed, kCapsuleName<Managed>, [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return;
-    const py::error_scope pending_error;
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
-    unused->deleter(unused);
-  });
-}
-
-using IntPair = std::pair<int64_t, int64_t>;
-
-py::object ToDLPack(const TensorHandle& handle, py::handle stream,
-                    std::optional<IntPair> max_version, std::optional<IntPair> device,
-                    std::optional<bool> copy) {
-  if (!stream.is_none())
-    RefuseExchange({"a host tensor takes no stream, but got ", std::string(py::repr(stream))});
-  if (device && *device != IntPair{kDLCPU, 0}) {
-    RefuseExchange({"a host tensor can go to device (1, 0) only, but got (", device->first, ", ",
-                    device->second, ")"});
-  }
-  const bool copies = copy.value_or(false);
-  if (!copies && handle.Get().device() != nullptr) {
-    RefuseExchange({"a tensor in a plug-in's memory cannot be shared; pass copy=True"});
-  }
-  const Tensor tensor = copies ? Initialized(handle).On(nullptr).Clone() : Initialized(handle);
-  return max_version && max_version->first >= 1
-             ? MakeCapsule<DLManagedTensorVersioned>(tensor, copies)
-             : MakeCapsule<DLManagedTensor>(tensor, copies);
-}
-
-template <class Managed>
-Tensor TakeCapsule(const py::capsule& capsule, std::optional<bool> copy) {
-  auto* managed = capsule.get_pointer<Managed>();
-  bool writable = true;
-  if constexpr (kVersioned<Managed>) {
-    if (managed->version.major != DLPACK_MAJOR_VERSION) {
-      RefuseExchange({"from_dlpack expected DLPack 1, but got version ", managed->version.major});
-    }
-    writable = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) == 0;
-  }
-  const DLTensor& source = managed->dl_tensor;
-  if (source.device.device_type != kDLCPU && source.device.device_type != kDLCUDAHost) {
-    RefuseExchange({"from_dlpack expected host memory, but got device type ",
-                    static_cast<int>(source.device.device_type)});
-  }
-  const DataType dtype = TypeFromDLPack(source.dtype);
-  const Shape shape(source.shape, source.shape + std::max(source.ndim, 0));
-  const size_t bytes = ByteSize(dtype, shape);
-  if (bytes == 0) return {dtype, shape};
-
-  std::byte* data = static_cast<std::byte*>(source.data) + source.byte_offset;
-  Ints strides = Strides(shape);
-  bool shareable = writable && reinterpret_cast<uintptr_t>(data) % SizeOf(dtype) == 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (source.strides != nullptr && shape[axis] != 1 && source.strides[axis] != strides[axis]) {
-      strides[axis] = source.strides[axis];
-      shareable = false;
-    }
-    strides[axis] *= static_cast<int64_t>(SizeOf(dtype));
-  }
-  if (!shareable && copy == false) {
-    RefuseExchange({"from_dlpack can share only writable, aligned, row-major memory, but got ",
-                    writable ? "byte strides " + ToString(strides) : "read-only memory",
-                    " and copy=False"});
-  }
-  // After a copy the capsule is still unused, and frees the source itself.
-  if (!shareable || copy == true)
-    return TensorFromArray(py::array(NumpyType(dtype), shape, strides, data, capsule));
-
-  PyCapsule_SetName(capsule.ptr(),
-                    kVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor");
-  // DLPack has the deleter take the GIL if it needs it, so any thread may call this.
-  const auto release = [managed] {
-    if (managed->deleter != nullptr) managed->deleter(managed);
-  };
-  return {dtype, shape, std::make_shared<Storage>(data, bytes, release), 0};
-}
-
-TensorHandle FromCapsule(py::handle object, std::optional<bool> copy) {
-  const bool versioned =
-      PyCapsule_IsValid(object.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0;
-  OARLOCK_CHECK_AS(
-      kType, versioned || PyCapsule_IsValid(object.ptr(), kCapsuleName<DLManagedTensor>) != 0,
-      "from_dlpack expected an object with __dlpack__ or an unused DLPack capsule, but got ",
-      std::string(py::repr(object)));
-  const auto capsule = py::reinterpret_borrow<py::capsule>(object);
-  return TensorHandle(versioned ? TakeCapsule<DLManagedTensorVersioned>(capsule, copy)
-                                : TakeCapsule<DLManagedTensor>(capsule, copy));
-}
-
 py::object ToArray(const TensorHandle& handle, py::handle dtype, std::optional<bool> copy) {
   const Tensor tensor = Initialized(handle);
   py::object array = ArrayView(copy == false                ? tensor
@@ -246,6 +90,22 @@ std::string Describe(const TensorHandle& handle) {
 }
 
 }  // namespace
+
+// The caches here are guarded by the GIL, and leak so that they outlive the interpreter.
+py::dtype NumpyType(DataType dtype) {
+  static std::map<DataType, py::handle> known;
+  if (!known.contains(dtype)) {
+    if (dtype == DataType::kBFloat16) py::module_::import("ml_dtypes");
+    known.emplace(dtype, py::dtype(ToString(dtype)).release());
+  }
+  return py::reinterpret_borrow<py::dtype>(known.at(dtype));
+}
+
+Tensor Initialized(const TensorHandle& handle) {
+  Tensor tensor = handle.Get();
+  OARLOCK_CHECK_AS(kState, tensor.initialized(), "the tensor is not initialized");
+  return tensor;
+}
 
 Tensor TensorHandle::Get() const {
   if (!element) return variable->mutable_tensor();
@@ -297,9 +157,9 @@ py::object ArrayView(const Tensor& tensor) {
 void BindTensor(py::module_& module) {
   using Self = const TensorHandle&;
   const py::none none;
-  py::class_<TensorHandle>(module, "LoDTensor",
-                           "An array, and the offsets of the sequences along its first axis.")
-      .def(py::init<>())
+  py::class_<TensorHandle> tensor_class(
+      module, "LoDTensor", "An array, and the offsets of the sequences along its first axis.");
+  tensor_class.def(py::init<>())
       .def("set", Set, "array"_a, "place"_a = none,
            "Copies the array in, with its dtype and shape. The LoD stays.")
       .def("shape", [](Self self) { return self.Get().shape(); })
@@ -337,12 +197,9 @@ void BindTensor(py::module_& module) {
       .def("_set_double_element",
            [](Self self, int64_t i, double value) { SetElement(self, i, value); })
       .def("__array__", ToArray, "dtype"_a = none, "copy"_a = none)
-      .def("__dlpack__", ToDLPack, py::kw_only(), "stream"_a = none, "max_version"_a = none,
-           "dl_device"_a = none, "copy"_a = none)
-      .def("__dlpack_device__", [](Self) { return IntPair{kDLCPU, 0}; })
       .def("__repr__", Describe);
 
-  module.def("from_capsule", FromCapsule);
+  BindDLPack(module, tensor_class);
   module.def("serialize_tensor",
              [](Self tensor) { return py::bytes(SerializeTensor(Initialized(tensor))); });
   module.def("parse_tensor", [](const py::bytes& stream, size_t offset) {

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from tools import check_package, environment, lint
-from tools.build import build
+from tools.build import build, has_target
+from tools.gpu_check import command as gpu_check
 from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, say, status
 
 
@@ -33,6 +34,8 @@ def _train(arguments: list[str]) -> int:
 def _test(arguments: list[str]) -> int:
     """run GoogleTest and pytest; with arguments, pytest alone"""
     build(*([] if arguments else ["all", "oarlock_tests"]))
+    if has_target("simulated_gpu"):
+        build("simulated_gpu")
     environment.install_group("test")
     failed_in_cpp = not arguments and status(BUILD / "oarlock_tests", "--gtest_brief=1") != 0
     failed_in_python = status(PYTHON, "-m", "pytest", "-q", *arguments) != 0
@@ -58,6 +61,11 @@ def _package(arguments: list[str]) -> int:
     return check_package.main(arguments)
 
 
+def _gpu_check(arguments: list[str]) -> int:
+    """build, test and benchmark on a GPU machine, with no network and no .venv"""
+    return gpu_check.main(arguments)
+
+
 COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "build": _build,
     "train": _train,
@@ -65,6 +73,7 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "lint": _lint,
     "bench": _bench,
     "package": _package,
+    "gpu-check": _gpu_check,
 }
 
 
@@ -72,8 +81,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="./dev",
         usage="./dev COMMAND [ARGUMENT ...]",
-        description="Each command first sets up what it needs in .venv and build/.",
-        epilog="\n".join(f"  {name:9}{command.__doc__}" for name, command in COMMANDS.items()),
+        description="Each command but gpu-check first sets up what it needs in .venv and build/.",
+        epilog="\n".join(f"  {name:11}{command.__doc__}" for name, command in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")

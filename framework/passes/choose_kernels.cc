@@ -64,9 +64,10 @@ class KernelChooser {
     if (SameMemoryOrder(meta.shape, meta.layout, layout)) return id;
     const auto [entry, added] = copies_.try_emplace({id, Strides(meta.shape, layout)});
     if (added) {
-      // A device's kernels write plain outputs alone.
-      const PlaceChoice place =
-          meta.device != nullptr && layout.empty() ? origin.place : PlaceChoice{};
+      const Device* device = origin.place.device;
+      const bool is_for_device = (meta.device != nullptr && layout.empty()) ||
+                                 (device != nullptr && device->traits().copies_to_any_layout);
+      const PlaceChoice place = is_for_device ? origin.place : PlaceChoice{};
       entry->second = segment_.AddValue(std::move(meta));
       Add({{&GetOp(op_names::kCopy), {{"layout", layout}}, {{id}}, {{entry->second}}},
            origin.source,
@@ -82,7 +83,8 @@ class KernelChooser {
       for (const KernelDef& kernel : kernels) {
         if (kernel.place != place || !kernel.dtypes.Has(dtype)) continue;
         PrepareContext context(step.call, segment_, step.place.asked_for,
-                               place == kCpu ? nullptr : step.place.device);
+                               place == kCpu ? nullptr : step.place.device,
+                               step.source->desc.get());
         step.kernel = kernel.prepare(context);
         if (!step.kernel) continue;
         const std::string& detail = context.choices().detail;
@@ -124,6 +126,7 @@ class KernelChooser {
     }
 
     step.skipped = all_empty || is_view;
+    step.replayable = choices.replayable;
     step.scratch_bytes = step.skipped ? 0 : choices.scratch_bytes;
     segment_.steps.push_back(std::move(step));
   }

@@ -16,5 +16,6 @@ inline constexpr std::string_view kReshape = "prim.reshape";
 inline constexpr std::string_view kSnapshot = "prim.snapshot";
 inline constexpr std::string_view kSum = "sum";
 inline constexpr std::string_view kSumArrays = "prim.sum_arrays";
+inline constexpr std::string_view kTranspose = "prim.transpose";
 
 }  // namespace oarlock::op_names

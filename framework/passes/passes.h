@@ -19,9 +19,17 @@ void DropDeadSteps(Segment& segment);
 // Folds the addition of a bias into the convolution or matrix product before it.
 void FuseBias(Segment& segment);
 
+// Where a step on a device stands alone between the casts that widen an op of 16-bit floats, lets a
+// 16-bit kernel do it without them. Such a kernel computes in float32 too.
+void KeepHalves(Segment& segment);
+
 // Prepares a kernel for every step, and converts layouts and moves values between the host and the
 // device where neighbours disagree. The segment's outputs end up plain.
 void ChooseKernels(Segment& segment);
+
+// Moves the uploads of the segment's inputs to its front, and finds the runs of steps that its
+// device can replay.
+void PlanReplays(Segment& segment);
 
 // Gives every value and scratch buffer its memory, reusing what is no longer needed.
 void PlanMemory(Segment& segment, const Graph& graph);

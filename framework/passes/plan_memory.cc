@@ -88,9 +88,7 @@ class MemoryPlanner {
     for (size_t index = 0; index < segment_.steps.size(); ++index) {
       const Step& step = segment_.steps[index];
       if (step.viewed != kNoValue) values_[step.call.outputs[0][0]].owner = OwnerOf(step.viewed);
-      for (const auto* side : {&step.call.inputs, &step.call.outputs}) {
-        ForEachValue(*side, [&](ValueId id) { MemoryOf(id).last_step = index; });
-      }
+      ForEachValue(step.call, [&](ValueId id) { MemoryOf(id).last_step = index; });
     }
     for (const auto& port : segment_.outputs) MemoryOf(port.value).escapes = true;
   }

@@ -18,8 +18,15 @@ void ScalarTile(const Tile& tile) {
     auto* out = tile.Row<Result>(0, row);
     const T* x = tile.Row<T>(1, row);
     const T* y = tile.Row<T>(2, row);
-    for (int64_t i = 0; i < tile.count; ++i)
-      out[i] = kFunctor(x[i * tile.steps[1]], y[i * tile.steps[2]]);
+    for (int64_t i = 0; i < tile.count; ++i) {
+      const T a = x[i * tile.steps[1]];
+      const T b = y[i * tile.steps[2]];
+      if constexpr (std::is_integral_v<T>) {
+        OARLOCK_CHECK(!functors::DividesByZero(kFunctor, a, b), "cannot divide the integer ",
+                      functors::Dividend(kFunctor, a), " by 0");
+      }
+      out[i] = kFunctor(a, b);
+    }
   }
 }
 

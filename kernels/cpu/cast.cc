@@ -5,6 +5,7 @@
 #include "framework/complex.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/convert.h"
 #include "platform/parallel.h"
 
 namespace oarlock {
@@ -20,37 +21,12 @@ namespace {
 using AllTypes = Types<bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
                        uint64_t, Float16, BFloat16, float, double, Complex64, Complex128>;
 
-template <class To, class From>
-To Converted(From value) {
-  if constexpr (std::is_same_v<To, From>) {
-    return value;
-  } else if constexpr (kHalves.Has(kDataTypeOf<From>)) {
-    return Converted<To>(static_cast<float>(value));
-  } else if constexpr (std::is_same_v<To, bool>) {
-    return value != From{};
-  } else if constexpr (kComplexes.Has(kDataTypeOf<To>)) {
-    using Part = typename To::value_type;
-    return {static_cast<Part>(std::real(value)), static_cast<Part>(std::imag(value))};
-  } else if constexpr (kComplexes.Has(kDataTypeOf<From>)) {
-    return Converted<To>(value.real());
-  } else if constexpr (kHalves.Has(kDataTypeOf<To>)) {
-    return To(static_cast<float>(value));
-  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    using Limits = std::numeric_limits<To>;
-    if (value >= static_cast<From>(Limits::max())) return Limits::max();
-    if (value <= static_cast<From>(Limits::min())) return Limits::min();
-    return value == value ? static_cast<To>(value) : To{};
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 using Conversion = void (*)(std::byte* to, const std::byte* from, int64_t begin, int64_t end);
 
 template <class To, class From>
 void Convert(std::byte* to, const std::byte* from, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; ++i) {
-    reinterpret_cast<To*>(to)[i] = Converted<To>(reinterpret_cast<const From*>(from)[i]);
+    reinterpret_cast<To*>(to)[i] = functors::Converted<To>(reinterpret_cast<const From*>(from)[i]);
   }
 }
 

@@ -3,54 +3,14 @@
 
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/sample.h"
 #include "operators/window.h"
 #include "platform/parallel.h"
 
 namespace oarlock::cpu {
 namespace {
 
-// One point at which all the channels of a group are sampled. Corners outside the image are left
-// out.
-template <class T>
-struct Sample {
-  struct Corner {
-    int64_t pixel;
-    T weight;
-    T weight_by_row;  // Its derivatives.
-    T weight_by_column;
-  };
-
-  // In float32, a coordinate far into the image would lose digits of its fraction.
-  Sample(const Shape& image, double row, double column)
-      : is_nan(std::isnan(row) || std::isnan(column)) {
-    if (!(row > -1 && column > -1 && row < static_cast<double>(image[0]) &&
-          column < static_cast<double>(image[1])))
-      return;
-    const auto down = static_cast<T>(row - std::floor(row));
-    const auto right = static_cast<T>(column - std::floor(column));
-    for (int corner = 0; corner < 4; ++corner) {
-      const bool is_lower = corner >= 2;
-      const bool is_right = corner % 2 == 1;
-      const int64_t y = static_cast<int64_t>(std::floor(row)) + is_lower;
-      const int64_t x = static_cast<int64_t>(std::floor(column)) + is_right;
-      if (y < 0 || x < 0 || y >= image[0] || x >= image[1]) continue;
-      const T vertical = is_lower ? down : 1 - down;
-      const T horizontal = is_right ? right : 1 - right;
-      corners[count++] = {y * image[1] + x, vertical * horizontal,
-                          is_lower ? horizontal : -horizontal, is_right ? vertical : -vertical};
-    }
-  }
-
-  T Read(const T* plane, T Corner::* weight) const {
-    T sum = is_nan ? NAN : 0;
-    for (int i = 0; i < count; ++i) sum += corners[i].*weight * plane[corners[i].pixel];
-    return sum;
-  }
-
-  std::array<Corner, 4> corners;
-  int count = 0;
-  bool is_nan;
-};
+using functors::Sample;
 
 // Where the tensors keep what belongs to one sample point in one channel.
 struct Offsets {
@@ -85,7 +45,8 @@ void ForEachSample(const KernelContext& ctx, const Visitor& visit) {
           const int64_t group = point / positions / cells;
           const int64_t at = 2 * point - position;
           const Sample<T> sample(
-              window.image, coordinate(0, position / out[1], cell / window.kernel[1]) + offsets[at],
+              window.image[0], window.image[1],
+              coordinate(0, position / out[1], cell / window.kernel[1]) + offsets[at],
               coordinate(1, position % out[1], cell % window.kernel[1]) + offsets[at + positions]);
           for (int64_t channel = group * channels; channel < (group + 1) * channels; ++channel) {
             visit(sample, Offsets{channel * pixels, (channel * cells + cell) * positions + position,

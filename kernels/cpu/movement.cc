@@ -111,8 +111,8 @@ OARLOCK_REGISTER() {
   RegisterKernel("prim.slice", kCpu, kAnyType, "strided", PrepareSlice);
   RegisterKernel("prim.pad", kCpu, kAnyType, "strided", PreparePad);
   RegisterKernel("prim.concat", kCpu, kAnyType, "strided", PrepareConcat);
-  RegisterKernel("prim.reshape", kCpu, kAnyType, "view", PrepareReshape);
-  RegisterKernel("prim.transpose", kCpu, kAnyType, "view", PrepareTranspose);
+  RegisterView("prim.reshape", PrepareReshape);
+  RegisterView("prim.transpose", PrepareTranspose);
 }
 
 }  // namespace oarlock::cpu

@@ -6,6 +6,7 @@
 #include "kernels/cpu/indices.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/optimizer.h"
 #include "platform/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,13 +15,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
-
-// The running average of a gradient that stays 0 would decay to a subnormal number, stick there,
-// and make every later step several times slower.
-template <class T>
-HWY_INLINE T FlushSubnormal(T value) {
-  return std::abs(value) < std::numeric_limits<T>::min() ? T{} : value;
-}
 
 template <class Update>
 void UpdateAll(const KernelContext& ctx, const Update& update) {
@@ -45,17 +39,13 @@ void Momentum(const KernelContext& ctx) {
   const T* velocity = ctx.In<T>("Velocity");
   T* param_out = ctx.Out<T>("ParamOut");
   T* velocity_out = ctx.Out<T>("VelocityOut");
-  const T rate = *ctx.In<T>("LearningRate");
-  const auto mu = static_cast<T>(ctx.Float("mu"));
-  const auto rescale = static_cast<T>(ctx.Float("rescale"));
-  const auto decay = static_cast<T>(ctx.Float("decay"));
-  const bool nesterov = ctx.Bool("nesterov");
+  const functors::MomentumStep<T> step{*ctx.In<T>("LearningRate"), static_cast<T>(ctx.Float("mu")),
+                                       static_cast<T>(ctx.Float("rescale")),
+                                       static_cast<T>(ctx.Float("decay")), ctx.Bool("nesterov")};
   UpdateAll(ctx, [=](int64_t i) HWY_ATTR {
-    const T weight = param[i];
-    const T g = rescale * grad[i] + (decay == 0 ? T{} : decay * weight);
-    const T v = FlushSubnormal(mu * velocity[i] + g);
+    T v = velocity[i];
+    param_out[i] = step(param[i], grad[i], v);
     velocity_out[i] = v;
-    param_out[i] = weight - rate * (nesterov ? g + mu * v : v);
   });
 }
 
@@ -68,18 +58,15 @@ void Adam(const KernelContext& ctx) {
   T* param_out = ctx.Out<T>("ParamOut");
   T* first_out = ctx.Out<T>("Moment1Out");
   T* second_out = ctx.Out<T>("Moment2Out");
-  const T beta1 = *ctx.In<T>("Beta1");
-  const T beta2 = *ctx.In<T>("Beta2");
-  const T correction = std::sqrt(1 - *ctx.In<T>("Beta2Pow"));
-  const T rate = *ctx.In<T>("LearningRate") * correction / (1 - *ctx.In<T>("Beta1Pow"));
-  const T epsilon = *ctx.In<T>("Epsilon") * correction;
+  const functors::AdamStep<T> step(*ctx.In<T>("LearningRate"), *ctx.In<T>("Beta1"),
+                                   *ctx.In<T>("Beta2"), *ctx.In<T>("Epsilon"),
+                                   *ctx.In<T>("Beta1Pow"), *ctx.In<T>("Beta2Pow"));
   UpdateAll(ctx, [=](int64_t i) HWY_ATTR {
-    const T g = grad[i];
-    const T m = FlushSubnormal(beta1 * first[i] + (1 - beta1) * g);
-    const T v = FlushSubnormal(beta2 * second[i] + (1 - beta2) * g * g);
+    T m = first[i];
+    T v = second[i];
+    param_out[i] = step(param[i], grad[i], m, v);
     first_out[i] = m;
     second_out[i] = v;
-    param_out[i] = param[i] - rate * (m / (std::sqrt(v) + epsilon));
   });
 }
 

@@ -170,23 +170,6 @@ namespace {
 
 HWY_EXPORT(PrepareFloatPool);
 
-Pooling::Span SpanAt(const OpContext& ctx, const Window& window, int64_t axis, int64_t position) {
-  const int64_t size = window.image[axis];
-  if (ctx.Bool("adaptive")) {
-    const int64_t count = ctx.IntList("output")[axis];
-    const int64_t begin = position * size / count;
-    const int64_t end = ((position + 1) * size + count - 1) / count;
-    return {begin, end, end - begin};
-  }
-  const int64_t start = position * window.strides[axis] - window.pad_before(axis);
-  const int64_t stop = std::min(start + window.kernel[axis], size + window.pad_after(axis));
-  const int64_t begin = std::clamp<int64_t>(start, 0, size);
-  const int64_t end = std::clamp<int64_t>(stop, begin, size);
-  return {
-      begin, end,
-      ctx.String("mode") == "mean_with_pads" ? std::max<int64_t>(stop - start, 0) : end - begin};
-}
-
 }  // namespace
 
 Pooling::Pooling(PrepareContext& ctx) : is_max(ctx.String("mode") == "max") {
@@ -208,7 +191,12 @@ Pooling::Pooling(PrepareContext& ctx) : is_max(ctx.String("mode") == "max") {
   for (int64_t axis = 0; axis < window.rank(); ++axis) {
     std::vector<Span>& along = spans[3 - window.rank() + axis];
     along.clear();
-    for (int64_t i = 0; i < output[axis]; ++i) along.push_back(SpanAt(ctx, window, axis, i));
+    const functors::PoolAxis windows{
+        window.image[axis],      output[axis],
+        window.kernel[axis],     window.strides[axis],
+        window.pad_before(axis), window.pad_after(axis),
+        ctx.Bool("adaptive"),    ctx.String("mode") == "mean_with_pads"};
+    for (int64_t i = 0; i < output[axis]; ++i) along.push_back(windows.At(i));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "framework/kernel.h"
+#include "kernels/functors/pooling.h"
 
 namespace oarlock::cpu {
 
@@ -12,12 +13,7 @@ struct Pooling {
   // Sets the layouts of the op, or of its gradient: channels last if X has them so, else plain.
   explicit Pooling(PrepareContext& ctx);
 
-  // A window's part of one axis.
-  struct Span {
-    int64_t begin = 0;
-    int64_t end = 1;
-    int64_t counted = 1;  // Its factor in a mean's divisor.
-  };
+  using Span = functors::PoolSpan;
 
   std::array<std::vector<Span>, 3> spans;
   int64_t height = 1;

@@ -42,22 +42,9 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
 template <const auto& kFunctor, class T>
-T Identity() {
-  using Limits = std::numeric_limits<T>;
-  using Functor = decltype(&kFunctor);
-  if constexpr (std::is_same_v<Functor, decltype(&functors::kMax)>) {
-    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  } else if constexpr (std::is_same_v<Functor, decltype(&functors::kMin)>) {
-    return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  } else {
-    return T(std::is_same_v<Functor, decltype(&functors::kMul)> ? 1 : 0);
-  }
-}
-
-template <const auto& kFunctor, class T>
 T ReduceRow(const T* x, int64_t count) {
   constexpr int64_t kWidth = std::is_floating_point_v<T> ? 128 / sizeof(T) : 1;
-  T total = Identity<kFunctor, T>();
+  T total = functors::Identity<T>(kFunctor);
   int64_t i = 0;
   if (kWidth > 1 && count >= kWidth) {
     T lanes[kWidth];
@@ -90,7 +77,7 @@ void ReduceItems(const ReducePass& pass, const std::byte* from, std::byte* to, i
       continue;
     }
     const int64_t width = std::min(ReducePass::kStrip, pass.inner - column);
-    std::fill_n(out, width, Identity<kFunctor, T>());
+    std::fill_n(out, width, functors::Identity<T>(kFunctor));
     for (int64_t row = 0; row < count; ++row, x += pass.inner) {
       OARLOCK_INDEPENDENT
       for (int64_t i = 0; i < width; ++i) out[i] = kFunctor(out[i], x[i]);

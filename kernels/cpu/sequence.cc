@@ -5,6 +5,7 @@
 #include "kernels/cpu/indices.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/sequence.h"
 #include "platform/parallel.h"
 
 namespace oarlock::cpu {
@@ -18,35 +19,8 @@ const Ints& InnermostOffsets(const KernelContext& ctx) {
   return offsets;
 }
 
-// Every pool type is `weight` times the sum of some rows of a sequence.
-struct Selection {
-  int64_t begin;
-  int64_t end;
-  double weight = 1;
-};
-
-enum class PoolType : uint8_t { kAverage, kSum, kSqrt, kMax, kFirst, kLast };
-
-PoolType PoolTypeOf(const KernelContext& ctx) {
-  static const Strings names{"AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST"};
-  return static_cast<PoolType>(std::find(names.begin(), names.end(), ctx.String("pooltype")) -
-                               names.begin());
-}
-
-template <class T>
-Selection Select(PoolType type, const T* column, int64_t width, int64_t begin, int64_t end) {
-  using enum PoolType;
-  const auto length = static_cast<double>(end - begin);
-  if (begin == end || type == kSum) return {begin, end};
-  if (type == kAverage || type == kSqrt)
-    return {begin, end, 1 / (type == kSqrt ? std::sqrt(length) : length)};
-  int64_t chosen = type == kLast ? end - 1 : begin;
-  for (int64_t row = begin; type == kMax && row < end && !std::isnan(column[chosen * width]);
-       ++row) {
-    if (!(column[row * width] <= column[chosen * width])) chosen = row;
-  }
-  return {chosen, chosen + 1};
-}
+using functors::PoolType;
+using functors::Selection;
 
 // Calls visit(offset in the result, column, selection) for each element of the result.
 template <class T, class Visitor>
@@ -54,13 +28,14 @@ void ForEachPooled(const KernelContext& ctx, const Visitor& visit) {
   const Ints& offsets = InnermostOffsets(ctx);
   const int64_t sequences = std::ssize(offsets) - 1;
   const int64_t width = RowSize(ctx.Input("X"));
-  const PoolType type = PoolTypeOf(ctx);
+  const PoolType type = functors::PoolTypeNamed(ctx.String("pooltype"));
   const T* x = ctx.In<T>("X");
   ParallelFor(sequences, GrainFor(width * (1 + offsets.back() / (sequences + 1))),
               [&](int64_t begin, int64_t end) {
                 for (int64_t i = begin; i < end; ++i) {
                   for (int64_t k = 0; k < width; ++k)
-                    visit(i * width + k, k, Select(type, x + k, width, offsets[i], offsets[i + 1]));
+                    visit(i * width + k, k,
+                          functors::Select(type, x + k, width, offsets[i], offsets[i + 1]));
                 }
               });
 }
@@ -69,7 +44,7 @@ template <class T>
 void SequencePool(const KernelContext& ctx) {
   const int64_t width = RowSize(ctx.Input("X"));
   const double padding = ctx.Float("pad_value");
-  const bool is_max = PoolTypeOf(ctx) == PoolType::kMax;
+  const bool is_max = functors::PoolTypeNamed(ctx.String("pooltype")) == PoolType::kMax;
   const T* x = ctx.In<T>("X");
   T* out = ctx.Out<T>("Out");
   auto* max_index = ctx.Out<int32_t>("MaxIndex");
@@ -102,8 +77,7 @@ void PositionEncoding(const KernelContext& ctx) {
   T* out = ctx.Out<T>("Out");
   ParallelFor(Numel(shape) / shape.back(), GrainFor(32 * half), [&](int64_t begin, int64_t end) {
     for (int64_t k = 0; k < half; ++k) {
-      const double period =
-          std::pow(10000, half == 1 ? 1 : static_cast<double>(k) / static_cast<double>(half - 1));
+      const double period = functors::EncodingPeriod(k, half);
       for (int64_t row = begin; row < end; ++row) {
         const int64_t step =
             offsets == nullptr ? row % shape[1]

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from oarlock import _core
+from oarlock import _core, _gpu
 from oarlock.errors import InvalidTypeError
 
 __all__ = [
@@ -74,6 +74,7 @@ def op_types() -> list[str]:
 
 def places() -> list[str]:
     """The names of the places that can run ops, those of loaded plug-ins included."""
+    _gpu.load()
     return _core.place_names()
 
 
@@ -102,7 +103,11 @@ def _schema(op_type: str) -> Schema:
 
 
 def kernels(op_type: str) -> list[Kernel]:
-    """Where the op runs without fallback, by its own kernels or by those of its primitives."""
+    """Where the op runs without fallback, by its own kernels or by those of its primitives.
+
+    The GPU's are listed wherever they were built, even if there is no GPU to run them.
+    """
+    _gpu.load()
     return [Kernel(*record) for record in _core.kernels(schema(op_type).type)]
 
 

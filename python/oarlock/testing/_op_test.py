@@ -11,6 +11,7 @@ import numpy as np
 from oarlock import registry
 from oarlock.fluid import core
 from oarlock.testing._case import Case
+from oarlock.testing._flags import flag
 from oarlock.testing._gradients import GradientCheck, check_gradients, check_second_derivatives
 from oarlock.testing._inference import check_inference
 from oarlock.testing._outputs import Tolerance, check_outputs
@@ -259,8 +260,9 @@ class OpTest(unittest.TestCase):
             if not places:
                 raise AssertionError(f"{case.op_type}: there is no place to check its {what} on")
             for place in places:
-                self.__runs = [*self.__runs, run := Run(case, place)]
-                judge(run)
+                with flag("FLAGS_allow_tf32", False):
+                    self.__runs = [*self.__runs, run := Run(case, place)]
+                    judge(run)
                 _log.info("checked the %s of %s", what, run.describe(backward=what != "outputs"))
         except AssertionError as failure:
             if command := command_for(self):

@@ -1,0 +1,1 @@
+"""`./dev gpu-check`. It runs without `.venv` or a network, so it uses the standard library."""
