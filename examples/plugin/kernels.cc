@@ -135,6 +135,10 @@ constexpr auto kGather = [](const auto& launch) {
   });
 };
 
+OarlockStatus OnlyRows(OarlockCall* call, void* /*stream*/, void** /*state*/) {
+  return host->attr_int(call, "axis") != 0 ? OARLOCK_DECLINED : OARLOCK_OK;
+}
+
 // A View follows any strides, so a transposed operand need not be copied first.
 OarlockStatus KeepX(OarlockCall* call, void* /*stream*/, void** /*state*/) {
   host->keep_layout(call, "X");
@@ -175,7 +179,7 @@ struct Table {
     Add<kBinary<[](auto x, auto y) { return std::pow(x, y); }>>("prim.pow", KeepXAndY);
     Add<kReduceSum>("prim.reduce_sum", KeepX);
     Add<kMatmul>("prim.matmul", KeepXAndY);
-    Add<kGather>("prim.gather");
+    Add<kGather>("prim.gather", OnlyRows);
     Add<kSgd>("prim.sgd");
     Add<kUnary<[](auto x) { return x <= 0 ? 0 : x; }>>("relu");
     Add<kReluGradient>("relu_grad");

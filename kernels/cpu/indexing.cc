@@ -1,8 +1,7 @@
 // Kernels that read or write elements by index or by mask.
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
+#include "framework/complex.h"
 #include "kernels/cpu/indices.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
@@ -11,15 +10,57 @@
 namespace oarlock::cpu {
 namespace {
 
+using NumberTypes = Types<float, double, int32_t, int64_t, uint64_t, Complex64, Complex128>;
+
+std::span<const int64_t> CheckedIndices(const KernelContext& ctx, int64_t size) {
+  const std::span index(ctx.In<int64_t>("Index"), ctx.Input("Index").numel());
+  for (const int64_t position : index) CheckedIndex(position, size);
+  return index;
+}
+
+template <class T>
 void Gather(const KernelContext& ctx) {
-  const TensorMeta& x = ctx.Input("X");
-  const size_t bytes = ByteSize(x.dtype, {RowSize(x)});
-  const auto* index = ctx.In<int64_t>("Index");
-  const std::byte* from = ctx.InputTensor("X").raw();
-  std::byte* to = ctx.OutputTensor("Out").mutable_raw();
-  ParallelFor(ctx.Input("Index").numel(), GrainFor(RowSize(x)), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      std::memcpy(to + i * bytes, from + CheckedIndex(index[i], x.shape[0]) * bytes, bytes);
+  const AxisSplit split(ctx.Input("X").shape, ctx.Int("axis"));
+  const std::span<const int64_t> index = CheckedIndices(ctx, split.size);
+  const int64_t count = std::ssize(index);
+  const int64_t width = split.inner;
+  const auto* x = reinterpret_cast<const T*>(ctx.InputTensor("X").raw());
+  auto* out = reinterpret_cast<T*>(ctx.OutputTensor("Out").mutable_raw());
+  ParallelFor(split.outer * count, GrainFor(width), [=](int64_t begin, int64_t end) {
+    for (int64_t outer = begin / count; outer * count < end; ++outer) {
+      const T* from = x + outer * split.size * width;
+      T* to = out + outer * count * width;
+      const int64_t first = std::max<int64_t>(begin - outer * count, 0);
+      const int64_t last = std::min(end - outer * count, count);
+      if (width == 1) {
+        for (int64_t i = first; i < last; ++i) to[i] = from[index[i]];
+      } else {
+        for (int64_t i = first; i < last; ++i)
+          std::copy_n(from + index[i] * width, width, to + i * width);
+      }
+    }
+  });
+}
+
+// Indices may repeat, so threads share out the other axes.
+template <class T>
+void ScatterRows(const KernelContext& ctx) {
+  const AxisSplit split(ctx.Input("X").shape, ctx.Int("axis"));
+  const int64_t height = ctx.Int("height");
+  const std::span<const int64_t> index = CheckedIndices(ctx, height);
+  const int64_t width = split.inner;
+  FillZeros(ctx.OutputTensor("Out"));
+  const T* x = ctx.In<T>("X");
+  T* out = ctx.Out<T>("Out");
+  ParallelFor(split.outer * width, 16 + GrainFor(split.size), [=](int64_t begin, int64_t end) {
+    for (int64_t outer = begin / width; outer * width < end; ++outer) {
+      const int64_t first = std::max<int64_t>(begin - outer * width, 0);
+      const int64_t last = std::min(end - outer * width, width);
+      for (int64_t i = 0; i < split.size; ++i) {
+        const T* from = x + (outer * split.size + i) * width;
+        T* to = out + (outer * height + index[i]) * width;
+        for (int64_t k = first; k < last; ++k) to[k] += from[k];
+      }
     }
   });
 }
@@ -55,37 +96,12 @@ void AddAlongAxis(const KernelContext& ctx) {
   ForEachIndexed(ctx, ctx.Int("size"), [&](int64_t at, int64_t named) { out[named] += x[at]; });
 }
 
-// Writes the positions of the first k elements of a strided line to the front of `order`.
-template <class T>
-void SortLine(const T* line, int64_t step, bool largest, int64_t k, std::span<int64_t> order) {
-  const auto exceeds = [](T a, T b) { return a > b || (a != a && b == b); };
-  std::iota(order.begin(), order.end(), 0);
-  std::partial_sort(order.begin(), order.begin() + k, order.end(), [&](int64_t i, int64_t j) {
-    const T a = line[(largest ? i : j) * step];
-    const T b = line[(largest ? j : i) * step];
-    return exceeds(a, b) || (!exceeds(b, a) && i < j);
-  });
-}
-
-template <class T>
-Kernel PrepareArgTopK(PrepareContext& ctx) {
-  const AxisSplit split(ctx.Input("X").shape, ctx.Int("axis"));
-  const int64_t lines = split.outer * split.inner;
-  const int64_t workers = std::clamp<int64_t>(8 * lines * split.size / kGrain, 1, NumThreads());
-  ctx.RequireScratch(ByteSize(DataType::kInt64, {workers, split.size}));
-  return [=, k = ctx.Int("k"), largest = ctx.Bool("largest")](const KernelContext& run) {
-    const T* x = run.In<T>("X");
-    auto* out = run.Out<int64_t>("Out");
-    ParallelFor(workers, 1, [&](int64_t begin, int64_t end) {
-      const std::span order(run.Scratch<int64_t>() + begin * split.size, split.size);
-      for (int64_t line = lines * begin / workers; line < lines * end / workers; ++line) {
-        const int64_t outer = line / split.inner;
-        const int64_t inner = line % split.inner;
-        SortLine(x + outer * split.size * split.inner + inner, split.inner, largest, k, order);
-        for (int64_t i = 0; i < k; ++i) out[(outer * k + i) * split.inner + inner] = order[i];
-      }
-    });
-  };
+void LastWriter(const KernelContext& ctx) {
+  const AxisSplit split(ctx.Input("Index").shape, ctx.Int("axis"));
+  auto* out = ctx.Out<int64_t>("Out");
+  std::fill_n(out, ctx.Output("Out").numel(), -1);
+  ForEachIndexed(ctx, ctx.Int("size"),
+                 [&](int64_t at, int64_t named) { out[named] = at / split.inner % split.size; });
 }
 
 std::span<const bool> MaskOf(const KernelContext& ctx) {
@@ -117,16 +133,18 @@ void MaskedSelectGradient(const KernelContext& ctx) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  RegisterKernel("prim.gather", kCpu, kAnyType, "loop", Gather);
   for (const DataType dtype : kAnyType.List()) {
+    RegisterKernel("prim.gather", kCpu, {dtype}, "loop",
+                   VisitSize(dtype, OARLOCK_FOR_TYPE(Gather)));
     RegisterKernel("prim.take_along_axis", kCpu, {dtype}, "loop",
                    VisitSize(dtype, OARLOCK_FOR_TYPE(TakeAlongAxis)));
     RegisterKernel("masked_select", kCpu, {dtype}, "loop",
                    VisitSize(dtype, OARLOCK_FOR_TYPE(MaskedSelect)));
   }
-  FloatTypes::Register("prim.add_along_axis", "loop", OARLOCK_FOR_TYPE(AddAlongAxis));
+  RegisterKernel("prim.last_writer", kCpu, {DataType::kInt64}, "loop", LastWriter);
+  NumberTypes::Register("prim.scatter_rows", "loop", OARLOCK_FOR_TYPE(ScatterRows));
+  NumberTypes::Register("prim.add_along_axis", "loop", OARLOCK_FOR_TYPE(AddAlongAxis));
   FloatTypes::Register("masked_select_grad", "loop", OARLOCK_FOR_TYPE(MaskedSelectGradient));
-  RealTypes::Register("prim.arg_top_k", "partial_sort", OARLOCK_FOR_TYPE(PrepareArgTopK));
 }
 
 }  // namespace oarlock::cpu

@@ -4,6 +4,7 @@
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
 #include "operators/rules.h"
+#include "platform/parallel.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -33,9 +34,18 @@ Kernel PrepareBroadcast(PrepareContext& ctx) {
   return CopyFromView(ctx, {}, BroadcastStrides(ctx.Input("X"), ctx.Output("Out").shape));
 }
 
+// The strides of a box of `shape` within a tensor that has `strides`.
+Ints Stepped(const OpContext& ctx, Ints strides, const Shape& shape) {
+  const Ints& steps = ctx.IntList("steps");
+  for (size_t axis = 0; axis < steps.size(); ++axis) {
+    if (shape[axis] > 1) strides[axis] *= steps[axis];
+  }
+  return strides;
+}
+
 Kernel PrepareSlice(PrepareContext& ctx) {
   const TensorMeta& x = ctx.Input("X");
-  return CopyFromView(ctx, x.layout, x.strides(),
+  return CopyFromView(ctx, x.layout, Stepped(ctx, x.strides(), ctx.Output("Out").shape),
                       ByteOffset(x.dtype, x.strides(), ctx.IntList("starts")));
 }
 
@@ -59,13 +69,31 @@ Kernel PreparePad(PrepareContext& ctx) {
   const TensorMeta& x = ctx.Input("X");
   ctx.SetOutputLayout("Out", ctx.KeepLayout("X"));
   const Ints strides = Strides(ctx.Output("Out").shape, x.layout);
-  const int64_t offset = ByteOffset(x.dtype, strides, ctx.IntList("starts"));
-  return [copy = StridedCopy(x.dtype, x.shape, strides, x.strides()),
-          offset](const KernelContext& run) {
+  Ints to = Stepped(ctx, strides, x.shape);
+  Ints from = x.strides();
+  // The copy walks the output forwards, so a reversed axis is read from its end.
+  Ints first(x.rank(), 0);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (to[axis] < 0) first[axis] = x.shape[axis] - 1;
+  }
+  const int64_t to_offset =
+      ByteOffset(x.dtype, strides, ctx.IntList("starts")) + ByteOffset(x.dtype, to, first);
+  const int64_t from_offset = ByteOffset(x.dtype, from, first);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (to[axis] < 0) from[axis] = -from[axis];
+    to[axis] = std::abs(to[axis]);
+  }
+  return [=, copy = StridedCopy(x.dtype, x.shape, to, from)](const KernelContext& run) {
     Tensor& out = run.OutputTensor("Out");
     FillZeros(out);
-    copy.Run(out.mutable_raw() + offset, {run.InputTensor("X").raw()});
+    copy.Run(out.mutable_raw() + to_offset, {run.InputTensor("X").raw() + from_offset});
   };
+}
+
+void CountUp(const KernelContext& ctx) {
+  auto* out = ctx.Out<int64_t>("Out");
+  ParallelFor(ctx.Int("size"), kGrain,
+              [&](int64_t begin, int64_t end) { std::iota(out + begin, out + end, begin); });
 }
 
 LoD JoinOffsets(const KernelContext& run) {
@@ -111,6 +139,7 @@ OARLOCK_REGISTER() {
   RegisterKernel("prim.slice", kCpu, kAnyType, "strided", PrepareSlice);
   RegisterKernel("prim.pad", kCpu, kAnyType, "strided", PreparePad);
   RegisterKernel("prim.concat", kCpu, kAnyType, "strided", PrepareConcat);
+  RegisterKernel("prim.iota", kCpu, {DataType::kInt64}, "loop", CountUp);
   RegisterKernel("prim.reshape", kCpu, kAnyType, "view", PrepareReshape);
   RegisterKernel("prim.transpose", kCpu, kAnyType, "view", PrepareTranspose);
 }

@@ -15,6 +15,14 @@ int64_t SizeAttr(const OpContext& ctx, std::string_view name) {
   return ctx.Int(name);
 }
 
+// The shape of a result that has the size `attr` along the axis that Index addresses.
+Shape Addressed(const OpContext& ctx, const Shape& from, std::string_view attr) {
+  // No kernel runs for an empty output, so none would see the indices.
+  OARLOCK_CHECK_AS(kIndex, ctx.Int(attr) != 0 || Numel(from) <= 0,
+                   "an axis of size 0 has no index, but Index is ", ctx.Input("Index"));
+  return WithSize(from, ctx.Int("axis"), SizeAttr(ctx, attr));
+}
+
 void InferMergeRows(ShapeContext& ctx) {
   TensorMeta out = ctx.Input("X");
   bool found_rows = false;
@@ -35,31 +43,33 @@ void InferMergeRows(ShapeContext& ctx) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  Indexed("prim.gather", "The rows of X that the vector Index names.", kAnyType)
+  Indexed("prim.gather", "The slices of X along `axis` that the vector Index names.", kAnyType)
+      .Attr("axis", 0)
       .MovesData()
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.InputOfRank("X", 1, kMaxRank);
-        ctx.Set("Out", {x.dtype, WithSize(x.shape, 0, ctx.InputOfRank("Index", 1, 1).shape[0])});
+        const int64_t count = ctx.InputOfRank("Index", 1, 1).shape[0];
+        ctx.Set("Out", {x.dtype, WithSize(x.shape, ctx.Int("axis"), count)});
       })
       .Gradient([](Builder& b) {
+        const int64_t axis = b.Int("axis");
         b.SetGrad("X", Call("prim.scatter_rows", {b.Grad("Out"), b.In("Index")},
-                            {{"height", b.In("X").shape()[0]}}));
+                            {{"axis", axis}, {"height", AxisSplit(b.In("X").shape(), axis).size}}));
       });
 
-  Indexed("prim.scatter_rows", "Zeros of `height` rows, with X's rows added at Index.", kReals)
+  Indexed("prim.scatter_rows",
+          "Zeros of `height` along `axis`, with X's slices added at the vector Index.", kNumbers)
       .RequiredAttr("height", AttrType::kInt)
+      .Attr("axis", 0)
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.InputOfRank("X", 1, kMaxRank);
-        ctx.ExpectShape("Index", {x.shape[0]});
-        ctx.Set("Out", {x.dtype, WithSize(x.shape, 0, SizeAttr(ctx, "height"))});
+        ctx.ExpectShape("Index", {AxisSplit(x.shape, ctx.Int("axis")).size});
+        ctx.Set("Out", {x.dtype, Addressed(ctx, x.shape, "height")});
       })
-      .Decompose({"prim.to_dense"},
-                 [](Builder& b) {
-                   b.Set("Out", ToDense(Call("prim.select_rows", {b.In("X"), b.In("Index")},
-                                             {{"height", b.Int("height")}})));
-                 })
-      .Gradient(
-          [](Builder& b) { b.SetGrad("X", Call("prim.gather", {b.Grad("Out"), b.In("Index")})); });
+      .Gradient([](Builder& b) {
+        b.SetGrad("X",
+                  Call("prim.gather", {b.Grad("Out"), b.In("Index")}, {{"axis", b.Int("axis")}}));
+      });
 
   Indexed("prim.select_rows", "SelectedRows of `height` rows, with X's rows at Index.", kAnyType)
       .RequiredAttr("height", AttrType::kInt)
@@ -110,20 +120,41 @@ OARLOCK_REGISTER() {
                             {{"axis", axis}, {"size", AxisSplit(b.In("X").shape(), axis).size}}));
       });
 
-  Indexed("prim.add_along_axis", "Zeros of `size` along `axis`, with X added at Index.", kFloats)
+  Indexed("prim.add_along_axis", "Zeros of `size` along `axis`, with X added at Index.", kNumbers)
       .RequiredAttr("axis", AttrType::kInt)
       .RequiredAttr("size", AttrType::kInt)
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.Input("X");
         ctx.ExpectShape("Index", x.shape);
-        // No kernel runs for an empty output, so none would see the indices.
-        OARLOCK_CHECK_AS(kIndex, ctx.Int("size") != 0 || x.numel() <= 0,
-                         "an axis of size 0 has no index, but Index is ", ctx.Input("Index"));
-        ctx.Set("Out", {x.dtype, WithSize(x.shape, ctx.Int("axis"), SizeAttr(ctx, "size"))});
+        ctx.Set("Out", {x.dtype, Addressed(ctx, x.shape, "size")});
       })
       .Gradient([](Builder& b) {
         b.SetGrad("X", Call("prim.take_along_axis", {b.Grad("Out"), b.In("Index")},
                             {{"axis", b.Int("axis")}}));
+      });
+
+  Op("prim.last_writer")
+      .Doc("For each of `size` targets along `axis`, where Index last names it, or else -1.")
+      .Input("Index", kIndex, kNoGrad)
+      .Output("Out")
+      .RequiredAttr("axis", AttrType::kInt)
+      .RequiredAttr("size", AttrType::kInt)
+      .InferShape([](ShapeContext& ctx) {
+        ctx.Set("Out", {DataType::kInt64, Addressed(ctx, ctx.Input("Index").shape, "size")});
+      });
+
+  Op("prim.search_sorted")
+      .Doc(
+          "For each of Values, how many in that row of the ascending matrix X are below it, or "
+          "with `right` not above it. NaN is the largest.")
+      .Input("X", kReals, kNoGrad)
+      .Input("Values", kReals, kNoGrad)
+      .Output("Out")
+      .Attr("right", false)
+      .InferShape([](ShapeContext& ctx) {
+        ctx.ExpectSameType("Values", "X");
+        ctx.ExpectShape("Values", {ctx.InputOfRank("X", 2, 2).shape[0], kUnknown});
+        ctx.Set("Out", {DataType::kInt64, ctx.Input("Values").shape});
       });
 
   Op("prim.arg_top_k")

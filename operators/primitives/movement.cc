@@ -10,12 +10,23 @@ const Shape& ShapeAttr(const OpContext& ctx) {
   return shape;
 }
 
-void CheckBox(const Shape& outer, const Ints& starts, const Shape& inner) {
-  bool fits = outer.size() == inner.size() && starts.size() == inner.size();
-  for (size_t i = 0; fits && i < inner.size(); ++i) {
-    fits = starts[i] >= 0 && (outer[i] == kUnknown || starts[i] <= outer[i] - inner[i]);
-  }
-  OARLOCK_CHECK(fits, "a box of ", inner, " at ", starts, " does not lie within ", outer);
+// Whether `count` positions from `start`, `step` apart, lie along an axis of `size`.
+bool Fits(int64_t size, int64_t start, int64_t step, int64_t count) {
+  if (start < 0 || step == 0) return false;
+  if (size == kUnknown) return true;
+  if (count <= 0) return start <= size;
+  return start < size && count - 1 <= (step > 0 ? (size - 1 - start) / step : -(start / step));
+}
+
+void CheckBox(const OpContext& ctx, const Shape& outer, const Shape& inner) {
+  const Ints& starts = ctx.IntList("starts");
+  const Ints steps = ctx.IntList("steps").empty() ? Ints(inner.size(), 1) : ctx.IntList("steps");
+  bool fits =
+      outer.size() == inner.size() && starts.size() == inner.size() && steps.size() == inner.size();
+  for (size_t i = 0; fits && i < inner.size(); ++i)
+    fits = Fits(outer[i], starts[i], steps[i], inner[i]);
+  OARLOCK_CHECK(fits, "a box of ", inner, " at ", starts, " with steps ", steps,
+                " does not lie within ", outer);
 }
 
 void InferConstant(ShapeContext& ctx) {
@@ -45,6 +56,20 @@ OpDeclaration Mover(std::string_view type, std::string_view doc, unsigned flags 
   return Op(type).Doc(doc).Input("X", kAnyType, flags).Output("Out").MovesData();
 }
 
+// Slicing and padding are each other's gradients.
+OpDeclaration Boxed(std::string_view type, std::string_view doc, const char* opposite) {
+  return Mover(type, doc)
+      .RequiredAttr("starts", AttrType::kInts)
+      .RequiredAttr("shape", AttrType::kInts)
+      .Attr("steps", Ints{})
+      .Gradient([opposite](Builder& b) {
+        b.SetGrad("X", Call(opposite, {b.Grad("Out")},
+                            {{"starts", b.IntList("starts")},
+                             {"steps", b.IntList("steps")},
+                             {"shape", b.In("X").shape()}}));
+      });
+}
+
 }  // namespace
 
 OARLOCK_REGISTER() {
@@ -66,6 +91,15 @@ OARLOCK_REGISTER() {
       .InferShape([](ShapeContext& ctx) { ctx.Set("Out", {ctx.Type("dtype"), ShapeAttr(ctx)}); })
       .Decompose({"prim.broadcast"}, [](Builder& b) {
         b.Set("Out", Full(b, b.IntList("shape"), b.Type("dtype"), b.Float("value")));
+      });
+
+  Op("prim.iota")
+      .Doc("The int64 vector 0, 1, ..., size - 1.")
+      .Output("Out")
+      .RequiredAttr("size", AttrType::kInt)
+      .InferShape([](ShapeContext& ctx) {
+        OARLOCK_CHECK(ctx.Int("size") >= 0, "size must not be negative, but got ", ctx.Int("size"));
+        ctx.Set("Out", {DataType::kInt64, {ctx.Int("size")}});
       });
 
   Mover("prim.snapshot", "The value of X at this point, kept for a gradient when X is overwritten.",
@@ -123,27 +157,18 @@ OARLOCK_REGISTER() {
       })
       .Gradient([](Builder& b) { b.SetGrad("X", SumTo(b.Grad("Out"), b.In("X").shape())); });
 
-  Mover("prim.slice", "The box of `shape` that begins at `starts`.")
-      .RequiredAttr("starts", AttrType::kInts)
-      .RequiredAttr("shape", AttrType::kInts)
+  Boxed("prim.slice",
+        "Element i is that of X at starts + i * steps. Steps may be negative; none means ones.",
+        "prim.pad")
       .InferShape([](ShapeContext& ctx) {
-        CheckBox(ctx.Input("X").shape, ctx.IntList("starts"), ShapeAttr(ctx));
+        CheckBox(ctx, ctx.Input("X").shape, ShapeAttr(ctx));
         ctx.Set("Out", {ctx.Input("X").dtype, ShapeAttr(ctx)});
-      })
-      .Gradient([](Builder& b) {
-        b.SetGrad("X", Call("prim.pad", {b.Grad("Out")},
-                            {{"starts", b.IntList("starts")}, {"shape", b.In("X").shape()}}));
       });
 
-  Mover("prim.pad", "Zeros of `shape`, with X at `starts`.")
-      .RequiredAttr("starts", AttrType::kInts)
-      .RequiredAttr("shape", AttrType::kInts)
+  Boxed("prim.pad", "Zeros of `shape`, with element i of X at starts + i * steps.", "prim.slice")
       .InferShape([](ShapeContext& ctx) {
-        CheckBox(ShapeAttr(ctx), ctx.IntList("starts"), ctx.Input("X").shape);
+        CheckBox(ctx, ShapeAttr(ctx), ctx.Input("X").shape);
         ctx.Set("Out", {ctx.Input("X").dtype, ShapeAttr(ctx)});
-      })
-      .Gradient([](Builder& b) {
-        b.SetGrad("X", Slice(b.Grad("Out"), b.IntList("starts"), b.In("X").shape()));
       });
 
   Mover("prim.concat", "The inputs joined along `axis`.", kList)
