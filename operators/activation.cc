@@ -1,29 +1,11 @@
 // Functions of one tensor. Most are primitives, with functors in kernels/functors/activation.inc.
-#include <numbers>
+#include "operators/activation.h"
 
-#include "operators/declare.h"
+#include <numbers>
 
 namespace oarlock {
 namespace {
 
-// The gradient of X, from that of Out and from whichever of X and Out the op reads. Kernels do this
-// work; the rule is what a second derivative is taken of.
-using Slope = Value (*)(const Builder& b, Value grad, Value read);
-
-OpDeclaration Activation(std::string_view type, std::string_view doc, std::string_view reads,
-                         Slope slope, DataTypes dtypes = kFloats) {
-  return Op(type)
-      .Doc(doc)
-      .Input("X", dtypes)
-      .Output("Out")
-      .InferShape(SameAs("X"))
-      .InPlace("X", "Out")
-      .GradientReads({reads})
-      .Gradient(
-          [reads, slope](Builder& b) { b.SetGrad("X", slope(b, b.Grad("Out"), b.In(reads))); });
-}
-
-Value Above(Value x, double bound) { return Less(Scalar(x, bound), x); }
 Value Between(Value x, double low, double high, Value inside) {
   return Where(Above(x, low), Where(Less(x, Scalar(x, high)), inside, 0), 0);
 }
@@ -72,7 +54,49 @@ OpDeclaration Softmax(std::string_view type, std::string_view doc, Slope slope) 
   });
 }
 
+OpDeclaration Unary(std::string_view type, std::string_view doc, DataTypes dtypes) {
+  return Op(type).Doc(doc).Input("X", dtypes).Output("Out").InferShape(SameAs("X"));
+}
+
+Value FusedSoftplus(const Builder& b, Value x) {
+  const Value y =
+      Call("prim.softplus", {x}, {{"beta", b.Float("beta")}, {"threshold", b.Float("threshold")}});
+  const std::string& name = b.String("fuse_activation_type");
+  if (name.empty()) return y;
+  return FusedActivation(name, y, b.Float("fuse_activation_alpha"),
+                         b.Float("fuse_activation_beta")) *
+         b.Float("fuse_activation_scale");
+}
+
 }  // namespace
+
+OpDeclaration Activation(std::string_view type, std::string_view doc, std::string_view reads,
+                         Slope slope, DataTypes dtypes) {
+  return Unary(type, doc, dtypes)
+      .InPlace("X", "Out")
+      .GradientReads({reads})
+      .Gradient(
+          [reads, slope](Builder& b) { b.SetGrad("X", slope(b, b.Grad("Out"), b.In(reads))); });
+}
+
+OpDeclaration Formula(std::string_view type, std::string_view doc, std::string_view primitive,
+                      Value (*formula)(const Builder& b, Value x), DataTypes dtypes) {
+  return Unary(type, doc, dtypes).Decompose({primitive}, [formula](Builder& b) {
+    b.Set("Out", formula(b, b.In("X")));
+  });
+}
+
+Value FusedActivation(const std::string& name, Value x, double alpha, double beta) {
+  if (name.empty()) return x;
+  if (name == "relu6") return Call(name, {x}, {{"threshold", alpha}});
+  if (name == "leaky_relu") return Call(name, {x}, {{"alpha", alpha}});
+  if (name == "swish") return Call(name, {x}, {{"beta", alpha}});
+  if (name == "clip") return Clamp(x, alpha, beta);
+  if (name == "hardswish") return Call("hard_swish", {x});
+  if (name == "hard_sigmoid") return Call(name, {x}, {{"slope", alpha}, {"offset", beta}});
+  if (name.starts_with("gelu")) return Call("gelu", {x}, {{"approximate", name == "gelu_tanh"}});
+  return Call(name, {x});
+}
 
 OARLOCK_REGISTER() {
   using B = const Builder&;
@@ -122,13 +146,30 @@ OARLOCK_REGISTER() {
   Activation("softshrink", "x moved towards 0 by lambda, and no further.", "X", [](B b, V g, V x) {
     return Beyond(x, b.Float("lambda"), g);
   }).Attr("lambda", 0.5);
-  Activation("softplus", "log(1 + exp(beta * x)) / beta; x where beta * x > threshold.", "X",
+  Activation("prim.softplus", "log(1 + exp(beta * x)) / beta; x where beta * x > threshold.", "X",
              [](B b, V g, V x) {
                const V scaled = x * b.Float("beta");
                return Where(Above(scaled, b.Float("threshold")), g, g * Call("sigmoid", {scaled}));
              })
       .Attr("beta", 1.0)
       .Attr("threshold", 20.0);
+  Formula("softplus",
+          "log(1 + exp(beta * x)) / beta; x where beta * x > threshold. A fused activation, and "
+          "its scale, may follow.",
+          "prim.softplus", FusedSoftplus)
+      .Attr("beta", 1.0)
+      .Attr("threshold", 20.0)
+      .Attr("fuse_activation_type", "")
+      .Attr("fuse_activation_alpha", 0.0)
+      .Attr("fuse_activation_beta", 0.0)
+      .Attr("fuse_activation_scale", 1.0)
+      .GradientReads({"X"})
+      .InferShape([](ShapeContext& ctx) {
+        ctx.Choice("fuse_activation_type",
+                   {"", "abs", "clip", "gelu", "gelu_erf", "gelu_tanh", "hard_swish", "hardswish",
+                    "leaky_relu", "relu", "relu6", "sigmoid", "sqrt", "swish", "tanh"});
+        ctx.Set("Out", ctx.Input("X"));
+      });
   Activation("hard_sigmoid", "slope * x + offset, held to [0, 1].", "Out",
              [](B b, V g, V y) { return Between(y, 0, 1, g * b.Float("slope")); })
       .Attr("slope", 0.2)
@@ -144,12 +185,7 @@ OARLOCK_REGISTER() {
   Softmax("log_softmax", "The logarithm of softmax, without its underflow.",
           [](B b, V g, V y) { return g - Call("exp", {y}) * SumAlongAxis(b, g); });
 
-  Op("square")
-      .Doc("x * x.")
-      .Input("X", kNumbers)
-      .Output("Out")
-      .InferShape(SameAs("X"))
-      .Decompose({"prim.mul"}, [](Builder& b) { b.Set("Out", b.In("X") * b.In("X")); });
+  Formula("square", "x * x.", "prim.mul", [](B, V x) { return x * x; }, kNumbers);
 
   Op("pow")
       .Doc("x to the power of `factor`.")

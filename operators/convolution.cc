@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "operators/declare.h"
+#include "operators/activation.h"
 #include "operators/window.h"
 
 namespace oarlock {
@@ -76,15 +76,8 @@ Shape ConvShape(ShapeContext& ctx, int64_t rank) {
 
 Value Activate(const Builder& b, Value x) {
   const std::string& name = b.String("fuse_activation");
-  const double alpha = b.Float("fuse_alpha");
-  const double beta = b.Float("fuse_beta");
-  if (name.empty()) return b.Bool("fuse_relu") ? Call("relu", {x}) : x;
-  if (name == "relu6") return Call(name, {x}, {{"threshold", alpha}});
-  if (name == "leaky_relu") return Call(name, {x}, {{"alpha", alpha}});
-  if (name == "swish") return Call(name, {x}, {{"beta", alpha}});
-  if (name == "hard_sigmoid") return Call(name, {x}, {{"slope", alpha}, {"offset", beta}});
-  if (name.starts_with("gelu")) return Call("gelu", {x}, {{"approximate", name == "gelu_tanh"}});
-  return Call(name, {x});
+  return FusedActivation(name.empty() && b.Bool("fuse_relu") ? "relu" : name, x,
+                         b.Float("fuse_alpha"), b.Float("fuse_beta"));
 }
 
 void DecomposeConv(Builder& b) {
@@ -170,14 +163,28 @@ void InferDeformable(ShapeContext& ctx) {
 void DecomposeDeformable(Builder& b) {
   Window window = WindowOf(b);
   const int64_t groups = std::exchange(window.groups, b.Int("deformable_groups"));
+  const TensorMeta& offset = b.Input("Offset");
+  const Value mask = b.Has("Mask")
+                         ? b.In("Mask")
+                         : Full(b, WithSize(offset.shape, 1, offset.shape[1] / 2), offset.dtype, 1);
   const Value columns =
-      window.Apply("prim.deformable_im2col", {b.In("Input"), b.In("Offset"), b.In("Mask")});
+      window.Apply("prim.deformable_im2col", {b.In("Input"), b.In("Offset"), mask});
   const Shape& filter = b.Input("Filter").shape;
   const int64_t depth = Numel(filter, 1, 4);
   const Value product =
       Matmul(Reshape(b.In("Filter"), {1, groups, filter[0] / groups, depth}),
              Reshape(columns, {columns.shape()[0], groups, depth, columns.shape()[2]}));
   b.Set("Output", Reshape(product, b.Output("Output").shape));
+}
+
+void Deformable(std::string_view type, std::string_view doc, bool has_mask) {
+  OpDeclaration op = WithWindow(type, doc, 2).Input("Offset", kFloats);
+  if (has_mask) op.Input("Mask", kFloats);
+  op.Input("Filter", kFloats)
+      .Attr("deformable_groups", 1)
+      .Attr("im2col_step", 64)
+      .InferShape(InferDeformable)
+      .Decompose({"prim.deformable_im2col"}, DecomposeDeformable);
 }
 
 // Their four paddings are top, left, bottom, right, unlike a convolution's.
@@ -222,15 +229,9 @@ OARLOCK_REGISTER() {
   Transposed("depthwise_conv2d_transpose", 2);
   Transposed("conv3d_transpose", 3);
 
-  WithWindow("deformable_conv",
-             "conv2d that samples each kernel cell at its Offset, scaled by Mask.", 2)
-      .Input("Offset", kFloats)
-      .Input("Mask", kFloats)
-      .Input("Filter", kFloats)
-      .Attr("deformable_groups", 1)
-      .Attr("im2col_step", 64)
-      .InferShape(InferDeformable)
-      .Decompose({"prim.deformable_im2col"}, DecomposeDeformable);
+  Deformable("deformable_conv",
+             "conv2d that samples each kernel cell at its Offset, scaled by Mask.", true);
+  Deformable("deformable_conv_v1", "conv2d that samples each kernel cell at its Offset.", false);
 
   Patches("unfold", "Each window of X as a column: [batch, channels * cells, positions].")
       .InferShape([](ShapeContext& ctx) {

@@ -1,5 +1,6 @@
 // Paddle's binary ops, whose `axis` says where the shorter shape begins.
 #include "operators/declare.h"
+#include "operators/functions.h"
 
 namespace oarlock {
 namespace {
@@ -49,7 +50,6 @@ void Logical(std::string_view type, std::string_view doc, Combine combine) {
   Binary(type, doc, kAnyType, "prim.where", combine, true).NotDifferentiable();
 }
 
-Value IsNumber(Value x) { return Equal(x, x); }
 Value Fmax(Value x, Value y) { return Where(Where(IsNumber(x), Less(x, y), 1), y, x); }
 Value Fmin(Value x, Value y) { return Where(Where(IsNumber(x), Less(y, x), 1), y, x); }
 
@@ -115,6 +115,8 @@ OARLOCK_REGISTER() {
   Elementwise("heaviside", "1 where X > 0, Y where X is 0, 0 where X < 0.", kReals, "prim.less",
               Heaviside);
 
+  Binary("minus", "X - Y.", kNumbers, "prim.sub");
+
   Comparison("equal", "X == Y.", "prim.equal");
   Comparison("not_equal", "X != Y.", "prim.equal", [](V x, V y) { return Not(Equal(x, y)); });
   Comparison("less_than", "X < Y.", "prim.less");
@@ -137,6 +139,24 @@ OARLOCK_REGISTER() {
       .InferShape(
           [](ShapeContext& ctx) { ctx.Set("Out", ctx.Input("X").WithType(DataType::kBool)); })
       .Decompose({"prim.equal"}, [](Builder& b) { b.Set("Out", Not(b.In("X"))); });
+
+  const DataTypes bits = kIntegers | kBools;
+  Binary("bitwise_and", "The bits that are set in both.", bits, "prim.bitwise_and")
+      .NotDifferentiable();
+  Binary("bitwise_or", "The bits that are set in either.", bits, "prim.bitwise_or")
+      .NotDifferentiable();
+  Binary("bitwise_xor", "The bits that are set in just one.", bits, "prim.bitwise_xor")
+      .NotDifferentiable();
+
+  Op("bitwise_not")
+      .Doc("X with every bit flipped; a bool has one.")
+      .Input("X", bits, kNoGrad)
+      .Output("Out")
+      .InferShape(SameAs("X"))
+      .Decompose({"prim.sub"}, [](Builder& b) {
+        const Value x = b.In("X");
+        b.Set("Out", x.dtype() == DataType::kBool ? Not(x) : -Scalar(x, 1) - x);
+      });
 
   Op("fused_elemwise_activation")
       .Doc("binary(X, unary(Y)) for a functor_list of [binary, unary]; else unary(binary(X, Y)).")

@@ -87,17 +87,42 @@ OARLOCK_REGISTER() {
         b.Set("Out", Min(Max(x, ScalarFrom(b, "Min", "min", x)), ScalarFrom(b, "Max", "max", x)));
       });
 
-  Op("cast")
-      .Doc("X as out_dtype. Floats are truncated and clamped to integers. in_dtype is not read.")
-      .Input("X")
+  for (const char* type : {"cast", "transfer_dtype"}) {
+    Op(type)
+        .Doc("X as out_dtype. Floats are truncated and clamped to integers. in_dtype is not read.")
+        .Input("X")
+        .Output("Out")
+        .RequiredAttr("out_dtype", AttrType::kInt)
+        .Attr("in_dtype", -1)
+        .MovesData()
+        .InferShape([](ShapeContext& ctx) {
+          ctx.Set("Out", ctx.Input("X").WithType(ctx.Type("out_dtype")));
+        })
+        .Decompose({"prim.cast"},
+                   [](Builder& b) { b.Set("Out", Cast(b.In("X"), b.Type("out_dtype"))); });
+  }
+
+  Op("lerp")
+      .Doc("X + Weight * (Y - X). All three broadcast.")
+      .Input("X", kFloats)
+      .Input("Y", kFloats)
+      .Input("Weight", kFloats)
       .Output("Out")
-      .RequiredAttr("out_dtype", AttrType::kInt)
-      .Attr("in_dtype", -1)
-      .MovesData()
-      .InferShape(
-          [](ShapeContext& ctx) { ctx.Set("Out", ctx.Input("X").WithType(ctx.Type("out_dtype"))); })
-      .Decompose({"prim.cast"},
-                 [](Builder& b) { b.Set("Out", Cast(b.In("X"), b.Type("out_dtype"))); });
+      .InferShape([](ShapeContext& ctx) {
+        ctx.ExpectSameType("Y", "X");
+        const TensorMeta out = BroadcastXY(ctx);
+        const Shape shape = BroadcastShapes(out.shape, ctx.Input("Weight").shape);
+        ctx.Set("Out",
+                MayEqual(shape, out.shape) ? out.WithShape(shape) : TensorMeta{out.dtype, shape});
+      })
+      .Decompose({"prim.mul"}, [](Builder& b) {
+        const Value x = b.In("X");
+        const Value y = b.In("Y");
+        const Value weight = Cast(b.In("Weight"), x.dtype());
+        // From the nearer end, so that weights of 0 and 1 give X and Y exactly.
+        const Value near_x = Less(weight, Scalar(x, 0.5));
+        b.Set("Out", Where(near_x, x, y) + Where(near_x, weight, weight - 1) * (y - x));
+      });
 
   Op("assign")
       .Doc("X under another name.")

@@ -18,6 +18,8 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
 #include "kernels/cpu/lanes.inc"
+// These need Lanes.
+#include "kernels/cpu/lane_functions.inc"
 #include "kernels/functors/activation.inc"
 
 template <class Functor, class T, bool kBackward>
@@ -61,6 +63,7 @@ namespace {
 
 HWY_EXPORT(PrepareFloatActivation);
 
+constexpr auto kSame = [](auto x) { return x; };
 constexpr auto kRelu = []<class T>(T x) { return std::max(x, T{}); };
 constexpr auto kAbs = []<class T>(T x) {
   if constexpr (std::is_integral_v<T>) {
@@ -91,8 +94,8 @@ void RegisterScalar(std::string_view type) {
 
 OARLOCK_REGISTER() {
   Strings types;
-  HWY_STATIC_DISPATCH(ForEachActivation)(
-      [&](const char* type, auto /*functor*/) { types.emplace_back(type); });
+  HWY_STATIC_DISPATCH(ForEachActivation)
+  ([&](const char* type, auto /*functor*/) { types.emplace_back(type); });
   for (const std::string& forward : types) {
     for (const std::string& type : {forward, forward + "_grad"}) {
       RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector",
@@ -101,6 +104,8 @@ OARLOCK_REGISTER() {
                      HWY_STATIC_DISPATCH(PrepareActivation) < double >);
     }
   }
+  for (const char* type : {"floor", "ceil", "trunc", "round", "prim.rint"})
+    RegisterScalar<kSame, IntegerTypes>(type);
   RegisterScalar<kRelu, IntegerTypes>("relu");
   RegisterScalar<kAbs, Types<int32_t, int64_t, uint64_t, Complex64, Complex128>>("abs");
 }

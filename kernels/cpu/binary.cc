@@ -1,8 +1,8 @@
 // The binary primitives, and prim.where.
-#include "kernels/functors/binary.h"
 #include "framework/complex.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/binary.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/binary.cc"
@@ -152,6 +152,10 @@ OARLOCK_REGISTER() {
   RegisterScalar<functors::kFloorDiv, RealTypes>("prim.floordiv");
   RegisterScalar<functors::kMod, RealTypes>("prim.mod");
   RegisterScalar<functors::kPow, RealTypes>("prim.pow");
+  RegisterScalar<functors::kAtan2, FloatTypes>("prim.atan2");
+  RegisterScalar<functors::kBitwiseAnd, IntegerTypes>("prim.bitwise_and");
+  RegisterScalar<functors::kBitwiseOr, IntegerTypes>("prim.bitwise_or");
+  RegisterScalar<functors::kBitwiseXor, IntegerTypes>("prim.bitwise_xor");
   RegisterKernel("prim.where", kCpu, kAnyType, "vector", OARLOCK_DISPATCH(PrepareWhere));
 }
 

@@ -79,6 +79,12 @@ inline constexpr auto kPow = []<class T>(T x, T y) {
 inline constexpr auto kMax = [](auto x, auto y) { return (x > y) | (x != x) ? x : y; };
 inline constexpr auto kMin = [](auto x, auto y) { return (x < y) | (x != x) ? x : y; };
 
+inline constexpr auto kAtan2 = [](auto x, auto y) { return std::atan2(x, y); };
+
+inline constexpr auto kBitwiseAnd = []<class T>(T x, T y) -> T { return x & y; };
+inline constexpr auto kBitwiseOr = []<class T>(T x, T y) -> T { return x | y; };
+inline constexpr auto kBitwiseXor = []<class T>(T x, T y) -> T { return x ^ y; };
+
 inline constexpr auto kEqual = [](auto x, auto y) { return x == y; };
 inline constexpr auto kLess = [](auto x, auto y) { return x < y; };
 inline constexpr auto kLessEqual = [](auto x, auto y) { return x <= y; };

@@ -1,5 +1,6 @@
 // Elementwise primitives of several operands, reductions and the matrix product.
 #include "operators/declare.h"
+#include "operators/functions.h"
 
 namespace oarlock {
 namespace {
@@ -39,6 +40,15 @@ std::pair<Value, Value> PowPartials(Value x, Value y, Value out, Value grad) {
   // The guards keep 0 * inf out of x^0 and 0^y.
   const Value slope = y * Call("prim.pow", {x, Where(Equal(y, 0), 1, y) - 1});
   return {grad * slope, grad * out * Log(Where(Equal(x, 0), 1, x))};
+}
+
+std::pair<Value, Value> Atan2Partials(Value x, Value y, Value /*out*/, Value grad) {
+  // In units of the larger, the squares neither overflow nor vanish. The origin's gradient is 0.
+  const Value unit = OneIfZero(Max(Abs(x), Abs(y)));
+  const Value u = x / unit;
+  const Value v = y / unit;
+  const Value rate = grad / (OneIfZero(u * u + v * v) * unit);
+  return {rate * v, -(rate * u)};
 }
 
 OpDeclaration Reduction(std::string_view type, std::string_view doc, DataTypes dtypes) {
@@ -116,6 +126,11 @@ OARLOCK_REGISTER() {
              [](V x, V y, V, V g) { return Route(Less(y, x), g); });
   Arithmetic("prim.min", "The smaller; NaN if either is. A tie's gradient goes to Y.", kReals,
              [](V x, V y, V, V g) { return Route(Less(x, y), g); });
+  Arithmetic("prim.atan2", "The angle of the point (Y, X), in [-pi, pi].", kFloats, Atan2Partials);
+
+  Binary("prim.bitwise_and", "X & Y.", kIntegers | kBools, false).NotDifferentiable();
+  Binary("prim.bitwise_or", "X | Y.", kIntegers | kBools, false).NotDifferentiable();
+  Binary("prim.bitwise_xor", "X ^ Y.", kIntegers | kBools, false).NotDifferentiable();
 
   const DataTypes ordered = kReals | kBools;
   Binary("prim.equal", "X == Y.", kAnyType, true).NotDifferentiable();

@@ -1,1 +1,4 @@
 """The workings of `oarlock check` and `oarlock bench`. docs/check.md is their manual."""
+
+# Before any recipe of a user, which must win.
+from oarlock._check import numeric_recipes as numeric_recipes
