@@ -40,4 +40,4 @@ def report(options: argparse.Namespace) -> None:
     print_time("cycling: each after another size", cycling)
     print_time("the first pass, which binds every size", [cold])
     print_goal("cycling / fixed", median(cycling) / median(fixed), 1.5)
-    print(f"  {'first pass / fixed':44}{cold / median(fixed):9.2f}")
+    print(f"  {'first pass / fixed':50}{cold / median(fixed):9.2f}")

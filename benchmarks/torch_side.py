@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.worker import RATE, Step, serve
+from benchmarks.worker import RATE, Step, Task, given_task, serve
 
 FORMATS = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
 ADAMS = {"plain": {"foreach": False}, "foreach": {"foreach": True}, "fused": {"fused": True}}
@@ -34,16 +33,24 @@ def make_model(arrays: dict[str, Any]) -> Any:
     return nn.Sequential(*convolution(0), *convolution(1), nn.Flatten(), *head)
 
 
-def make_step(arrays: dict[str, Any], memory_format: Any, adam: dict[str, bool]) -> Step:
-    model = make_model(arrays).to(memory_format=memory_format)
+def make_step(
+    arrays: dict[str, Any], memory_format: Any, adam: dict[str, bool], device: str
+) -> Step:
+    model = make_model(arrays).to(device, memory_format=memory_format)
     optimizer = torch.optim.Adam(model.parameters(), RATE, **adam)
     images = [batch.clone(memory_format=memory_format) for batch in arrays["image"]]
     labels = arrays["label"].squeeze(2)
+    if device != "cpu":
+        # Both sides take each batch from the host. PyTorch's is pinned before the clock starts.
+        images, labels = [batch.pin_memory() for batch in images], labels.pin_memory()
 
     def step(index: int) -> float:
         index %= len(images)
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(images[index]), labels[index])
+        image, label = (
+            batches[index].to(device, non_blocking=True) for batches in (images, labels)
+        )
+        loss = nn.functional.cross_entropy(model(image), label)
         loss.backward()
         optimizer.step()
         return float(loss.item())
@@ -51,13 +58,16 @@ def make_step(arrays: dict[str, Any], memory_format: Any, adam: dict[str, bool])
     return step
 
 
-def main(inputs: str, threads: int) -> None:
-    torch.set_num_threads(threads)
-    arrays = {name: torch.from_numpy(array) for name, array in np.load(inputs).items()}
+def main(task: Task) -> None:
+    torch.set_num_threads(task.threads)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = task.tf32
+    device = {"cpu": "cpu", "gpu": "cuda"}[task.place]
+    arrays = {name: torch.from_numpy(array) for name, array in np.load(task.inputs).items()}
     serve(
         {
             f"PyTorch {torch.__version__}, {layout}, {adam} Adam": make_step(
-                arrays, FORMATS[layout], ADAMS[adam]
+                arrays, FORMATS[layout], ADAMS[adam], device
             )
             for layout in FORMATS
             for adam in ADAMS
@@ -66,4 +76,4 @@ def main(inputs: str, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(given_task())

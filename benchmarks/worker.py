@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from tools.shell import ROOT, DevError
 
@@ -17,6 +18,19 @@ RATE = 1e-3
 
 # Takes the number of a batch, trains on it, and returns the loss.
 Step = Callable[[int], float]
+
+
+class Task(NamedTuple):
+    """What both sides are told, as JSON in their one argument."""
+
+    inputs: str
+    threads: int
+    place: str
+    tf32: bool
+
+
+def given_task() -> Task:
+    return Task(*json.loads(sys.argv[1]))
 
 
 def serve(variants: Mapping[str, Step]) -> None:
@@ -47,11 +61,11 @@ class Worker:
 
 
 @contextmanager
-def start(python: Path, module: str, inputs: Path, threads: int) -> Iterator[Worker]:
+def start(python: Path, module: str, task: Task) -> Iterator[Worker]:
     with subprocess.Popen(
-        [python, "-m", module, inputs, str(threads)],
+        [python, "-m", module, json.dumps(task)],
         cwd=ROOT,
-        env={**os.environ, "OMP_NUM_THREADS": str(threads)},
+        env={**os.environ, "OMP_NUM_THREADS": str(task.threads)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

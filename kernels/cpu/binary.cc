@@ -159,6 +159,10 @@ OARLOCK_REGISTER() {
   RegisterScalar<functors::kFloorDiv, RealTypes>("prim.floordiv");
   RegisterScalar<functors::kMod, RealTypes>("prim.mod");
   RegisterScalar<functors::kPow, RealTypes>("prim.pow");
+  RegisterScalar<functors::kAtan2, FloatTypes>("prim.atan2");
+  RegisterScalar<functors::kBitwiseAnd, IntegerTypes>("prim.bitwise_and");
+  RegisterScalar<functors::kBitwiseOr, IntegerTypes>("prim.bitwise_or");
+  RegisterScalar<functors::kBitwiseXor, IntegerTypes>("prim.bitwise_xor");
   RegisterKernel("prim.where", kCpu, kAnyType, "vector", OARLOCK_DISPATCH(PrepareWhere));
 }
 

@@ -85,6 +85,12 @@ OARLOCK_BINARY(Pow, T) {
   }
 }
 
+OARLOCK_BINARY(Atan2, T) { return std::atan2(x, y); }
+
+OARLOCK_BINARY(BitwiseAnd, T) { return x & y; }
+OARLOCK_BINARY(BitwiseOr, T) { return x | y; }
+OARLOCK_BINARY(BitwiseXor, T) { return x ^ y; }
+
 // x != x holds for NaN alone, and unlike std::isnan it serves integers too.
 OARLOCK_BINARY(Max, T) { return (x > y) | (x != x) ? x : y; }
 OARLOCK_BINARY(Min, T) { return (x < y) | (x != x) ? x : y; }

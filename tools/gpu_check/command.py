@@ -68,7 +68,7 @@ def _refuse_if_it_cannot_start(options: argparse.Namespace, cards: list[str]) ->
     if not (cards or options.rehearse):
         missing.append("a GPU that nvidia-smi lists. --rehearse does without one.")
     if missing:
-        lines = [*missing, *machine.missing_for_some_stages()]
+        lines = [*missing, *(f"(also {text})" for text in machine.missing_for_some_stages())]
         raise DevError("\n  ".join([f"gpu-check cannot start. {sys.executable} lacks:", *lines]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -17,7 +18,7 @@ from tools.shell import DevError
 
 PASSED, FAILED, NOT_RUN = "passed", "FAILED", "not run"
 _SECONDS_TO_WIND_UP = 5
-_LINES_OF_A_FAILURE, _WIDTH = 15, 160
+_MOST_LINES, _WIDTH = 15, 200  # Of a failure, in the summary.
 
 
 class Log:
@@ -55,8 +56,10 @@ class Shell:
     log: Log
     deadline: float
 
-    def run(self, *command: str | Path, cwd: Path, env: Mapping[str, str]) -> str:
-        """Returns all that it printed, or raises with the end of that."""
+    def run(
+        self, *command: str | Path, cwd: Path, env: Mapping[str, str], telling: str = r"\S"
+    ) -> str:
+        """Returns all that it printed, or raises with the last lines that match `telling`."""
         self.log.note(f"$ {shlex.join(map(str, command))}")
         start = self.log.path.stat().st_size
         with self.log.path.open("ab") as file:
@@ -78,8 +81,9 @@ class Shell:
             _end(process)
         output = self.log.path.read_bytes()[start:].decode(errors="replace")
         if fault:
-            ending = [line[:_WIDTH] for line in output.splitlines() if line.strip()]
-            raise DevError("\n".join([fault, *ending[-_LINES_OF_A_FAILURE:]]))
+            lines = output.splitlines()
+            told = [line for line in lines if re.search(telling, line)] or lines
+            raise DevError("\n".join([fault, *(line[:_WIDTH] for line in told[-_MOST_LINES:])]))
         return output
 
 

@@ -127,7 +127,8 @@ class Check:
         jobs = env.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(cores())
         targets = ["all", "simulated_gpu"] if self.rehearses else ["all"]
         # With -k 0 the log has the errors of every file.
-        shell.run("ninja", "-C", "build", "-k", "0", "-j", jobs, *targets, cwd=self._tree, env=env)
+        ninja = ("ninja", "-C", "build", "-k", "0", "-j", jobs, *targets)
+        shell.run(*ninja, cwd=self._tree, env=env, telling=r"error:|undefined reference")
         return f"{jobs} jobs, CUDA architecture {architecture}"
 
     def _probe(self, shell: Shell) -> str:

@@ -8,14 +8,14 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock._cli import bench, check, compat, new_op, ops, train
+from oarlock._cli import bench, check, compat, explain, new_op, ops, train
 from oarlock._cli.idx import DataError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (train, ops, check, new_op, bench, compat):
+    for command in (train, explain, ops, check, new_op, bench, compat):
         name = command.__name__.rpartition(".")[2].replace("_", "-")
         summary = command.__doc__
         command.add_command(commands.add_parser(name, help=summary, description=summary))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oarlock import fluid
 from oarlock._cli.dataset import CLASSES, SIDE
+from oarlock._places import Place
 from oarlock.fluid import layers
 
 FILTERS = (32, 64)
@@ -43,7 +44,12 @@ def _logits(image: fluid.Variable) -> fluid.Variable:
 class Network:
     """The programs, and initialized parameters in a scope of their own."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(
+        self,
+        seed: int,
+        place: Place | None = None,
+        executor_type: type[fluid.Executor] = fluid.Executor,
+    ) -> None:
         self.program, startup = fluid.Program(), fluid.Program()
         startup.random_seed = seed
         with fluid.program_guard(self.program, startup), fluid.unique_name.guard():
@@ -53,7 +59,7 @@ class Network:
             self.loss = layers.mean(layers.softmax_with_cross_entropy(self.logits, label))
             fluid.optimizer.Adam(fluid.data("rate", [1])).minimize(self.loss)
         self.scope = fluid.core.Scope()
-        self.executor = fluid.Executor(fluid.CPUPlace())
+        self.executor = executor_type(place)
         self.executor.run(startup, scope=self.scope)
 
     def step(self, batch: Feed, rate: float) -> float:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 
 from oarlock import _dtypes, registry
 from oarlock._check.results import load
 from oarlock._cli import selection
+from oarlock._cli.table import aligned
 
 _ALL = frozenset(_dtypes.NAMES.values())
 _FAMILIES = {
@@ -36,15 +37,9 @@ def run(options: argparse.Namespace) -> None:
     else:
         print(
             "\n".join(
-                _aligned([name, _places(name), registry.schema(name).doc] for name in op_types)
+                aligned([name, _places(name), registry.schema(name).doc] for name in op_types)
             )
         )
-
-
-def _aligned(rows: Iterable[Sequence[str]]) -> list[str]:
-    rows = list(rows)
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _places(op_type: str) -> str:
@@ -93,5 +88,5 @@ def _described(schema: registry.Schema) -> str:
     lines.append("It has a gradient." if schema.differentiable else "It has no gradient.")
     for title, rows in sections.items():
         if rows:
-            lines += ["", title, *(f"  {line}" for line in _aligned(rows))]
+            lines += ["", title, *(f"  {line}" for line in aligned(rows))]
     return "\n".join(lines)

@@ -17,10 +17,11 @@ import numpy as np
 from tqdm import tqdm
 
 import oarlock
-from oarlock._cli import fashion_mnist, generated_digits
+from oarlock._cli import fashion_mnist, generated_digits, selection
 from oarlock._cli.dataset import Dataset, Split, read_folder
 from oarlock._cli.loss_plot import save_loss_curve
 from oarlock._cli.network import Network, as_feed
+from oarlock._cli.table import aligned
 
 _TEST_BATCH = 250
 
@@ -58,6 +59,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=count, default=1, help="of weights and order" + default)
     parser.add_argument("--threads", type=count, help="(default: one for each CPU)")
+    selection.add_one_place(parser)
     parser.set_defaults(run=run)
 
 
@@ -119,11 +121,10 @@ def _accuracy(network: Network, data: Split) -> float:
 def _report_kernels(kernels: Iterable[Any]) -> dict[str, list[str]]:
     """Prints them, and returns the places on which each op type ran."""
     rows = dict.fromkeys((kernel.op_type, kernel.place, kernel.name) for kernel in kernels)
-    width = max(len(op_type) for op_type, _, _ in rows)
-    places = defaultdict(set)
     _say("\nKernels of a training step (the place mkldnn is oneDNN):")
-    for op_type, place, name in rows:
-        _say(f"  {op_type:{width}}  {place:6}  {name}")
+    _say("\n".join(f"  {line}" for line in aligned(rows)))
+    places = defaultdict(set)
+    for op_type, place, _ in rows:
         places[op_type].add(place)
     return {op_type: sorted(found) for op_type, found in places.items()}
 
@@ -139,12 +140,13 @@ def _check_writable(folder: Path) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.threads is not None:
         oarlock.set_flags({"FLAGS_num_threads": options.threads})
+    place = selection.usable_place(options.place)
     data = _choose_data(options)
     model, curve = options.output / "model", options.output / "loss.png"
     _check_writable(model)
     _say(f"Training on {data.name}: {len(data.train)} images, and {len(data.test)} to test")
 
-    network = Network(options.seed)
+    network = Network(options.seed, place)
     started = time.perf_counter()
     losses = _fit(network, data.train, options)
     seconds = time.perf_counter() - started
@@ -155,6 +157,7 @@ def run(options: argparse.Namespace) -> None:
     save_loss_curve(losses, f"{Path(data.name).name}: test accuracy {accuracy:.4f}", curve)
     summary = {
         "data": data.name,
+        "place": f"{place.name}:{place.device}",
         "test_accuracy": accuracy,
         "seconds": seconds,
         "logits": network.logits.name,

@@ -13,7 +13,7 @@ from oarlock._cli import generated_digits
 from oarlock._cli.dataset import read_folder
 from tools.gpu_check import archive, stages, tree, write_data
 from tools.gpu_check.command import work_folder
-from tools.gpu_check.runner import FAILED, NOT_RUN, PASSED, Log, Stage, run_stages, summary
+from tools.gpu_check.runner import FAILED, NOT_RUN, PASSED, Log, Shell, Stage, run_stages, summary
 from tools.shell import ROOT, DevError
 
 
@@ -121,6 +121,15 @@ def test_stages_go_on_past_a_failure_until_a_vital_one(tmp_path):
         assert words in summary(outcomes)
     assert "\nlast words\n" in log.path.read_text()
     assert "never" not in log.path.read_text()
+
+
+def test_a_failure_shows_its_telling_lines(tmp_path):
+    shell = Shell(Log(tmp_path / "log"), time.monotonic() + 600)
+    command = [sys.executable, "-c", "print('a.cu: error: no', *range(99), sep='\\n'); exit(3)"]
+    with pytest.raises(DevError, match=r"^ended with status 3\na\.cu: error: no$"):
+        shell.run(*command, cwd=ROOT, env={}, telling="error:")
+    with pytest.raises(DevError, match=r"\n97\n98$"):
+        shell.run(*command, cwd=ROOT, env={}, telling="nothing like it")
 
 
 def test_a_stage_that_hangs_is_ended_and_leaves_the_next_its_share(tmp_path):

@@ -1,0 +1,124 @@
+"""Show which kernels run a model, on which place, and what falls back to the host."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from oarlock import _core, fluid, registry
+from oarlock._check.results import load
+from oarlock._cli import saved_model, selection
+from oarlock._cli.dataset import SIDE
+from oarlock._cli.network import Network
+from oarlock._cli.table import aligned
+from oarlock._places import Place
+from oarlock.errors import InvalidValueError, StateError
+from oarlock.registry import KernelUse
+
+_TO_DEVICE, _TO_HOST = "transfer/to_device", "transfer/to_host"
+
+
+class _Sketch(fluid.Executor):
+    """Plans as on a place that has no device, and runs none of its kernels."""
+
+    def __init__(self, place: Place) -> None:
+        super().__init__()
+        self._executor = _core.Executor(place, sketch=True)
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        nargs="?",
+        type=Path,
+        metavar="MODEL_FOLDER",
+        help="holds __model__ and the parameters (default: a training step of `oarlock train`)",
+    )
+    selection.add_one_place(parser)
+    parser.add_argument(
+        "--batch-size",
+        type=selection.at_least(1),
+        default=128,
+        help="stands for each unknown size of an input (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--fetch",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a variable to compute; may be repeated (default: those that no op reads)",
+    )
+    selection.add_load(parser)
+    parser.set_defaults(run=run)
+
+
+def _why_only_a_sketch(place: Place) -> str:
+    """Empty if the place can run. Raises the cause if it cannot even be sketched."""
+    try:
+        fluid.Executor(place)
+    except StateError as cause:
+        # A place in the list lacks only this device, and one without kernels is not built.
+        kernels = (kernel for name in registry.op_types() for kernel in registry.kernels(name))
+        if place.name in registry.places() or all(k.place != place.name for k in kernels):
+            raise
+        return str(cause)
+    return ""
+
+
+def _training_step(
+    place: Place, executor_type: type[fluid.Executor], batch_size: int
+) -> list[KernelUse]:
+    network = Network(1, place, executor_type)
+    batch = {
+        "image": saved_model.zeros("image", [batch_size, 1, SIDE, SIDE], np.float32),
+        "label": saved_model.zeros("label", [batch_size, 1], np.int64),
+    }
+    network.step(batch, rate=0)
+    return network.executor.last_kernels()
+
+
+def fallback_line(kernels: Sequence[KernelUse], place: str) -> str:
+    on_host = [k for k in kernels if k.place != place and k.name not in (_TO_DEVICE, _TO_HOST)]
+    if not on_host:
+        return f"On {place}: no host fallback"
+    count = f"{len(on_host)} host fallback{'s' * (len(on_host) > 1)}"
+    return f"On {place}: {count}, in {', '.join(dict.fromkeys(k.op_type for k in on_host))}"
+
+
+def _report(kernels: Sequence[KernelUse], place: Place) -> list[str]:
+    rows = [(k.op_type, k.place, k.dtype, k.name) for k in kernels]
+    lines = [*aligned([("Op", "Place", "Dtype", "Kernel"), *rows]), ""]
+    places = Counter(k.place for k in kernels if k.name not in (_TO_DEVICE, _TO_HOST))
+    lines.append(f"Kernels: {', '.join(f'{n} on {name}' for name, n in places.items()) or 'none'}")
+    if place.name not in selection.HOST_PLACES:
+        names = Counter(k.name for k in kernels)
+        lines.append(f"Transfers: {names[_TO_DEVICE]} to the device, {names[_TO_HOST]} to the host")
+        lines.append(fallback_line(kernels, place.name))
+    return lines
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.fetch and options.model is None:
+        raise InvalidValueError("--fetch names a variable of a MODEL_FOLDER, but none was given")
+    for file in options.load:
+        load(file)
+    place = selection.place(options.place)
+    cause = _why_only_a_sketch(place)
+    executor_type = _Sketch if cause else fluid.Executor
+    if options.model is None:
+        subject = "A training step of `oarlock train`"
+        kernels = _training_step(place, executor_type, options.batch_size)
+    else:
+        subject, executor = str(options.model), executor_type(place)
+        saved_model.run_on_zeros(options.model, executor, options.batch_size, options.fetch)
+        kernels = executor.last_kernels()
+
+    print(f"{subject}, at batch size {options.batch_size} on {options.place}")
+    if cause:
+        print(f"A sketch: nothing ran on {options.place}, because {cause}")
+        print("On a real device, the copies between layouts and a library's choices may differ.")
+    print("", *_report(kernels, place), sep="\n")
