@@ -25,7 +25,7 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 include(cmake/dependencies.cmake)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 include_directories(${PROJECT_SOURCE_DIR})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
@@ -66,6 +66,8 @@ if(OARLOCK_DEVELOP)
   target_compile_options(oarlock_tests PRIVATE -O0)
   target_link_libraries(oarlock_tests PRIVATE oarlock oarlock_deps gtest)
 endif()
+
+include(cmake/gpu.cmake)
 
 set_target_properties(oarlock PROPERTIES INSTALL_RPATH "$ORIGIN")
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")

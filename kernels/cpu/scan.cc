@@ -1,11 +1,10 @@
 // prim.scan. Totals are kept in double precision, since their rounding errors add up.
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <numbers>
 
 #include "framework/complex.h"
 #include "kernels/cpu/types.h"
+#include "kernels/functors/scan.h"
 #include "platform/parallel.h"
 
 namespace oarlock::cpu {
@@ -18,12 +17,6 @@ template <class T>
 using Total =
     std::conditional_t<std::is_integral_v<T>, uint64_t,
                        std::conditional_t<std::is_floating_point_v<T>, double, Complex128>>;
-
-double LogAddExp(double a, double b) {
-  // Equal infinities have no difference.
-  if (a == b) return a + std::numbers::ln2;
-  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
-}
 
 template <class T, class Combine>
 void ScanWith(const KernelContext& ctx, const Combine& combine) {
@@ -56,7 +49,7 @@ void Scan(const KernelContext& ctx) {
   const std::string& mode = ctx.String("mode");
   if (mode == "sum") return ScanWith<T>(ctx, std::plus{});
   if (mode == "product") return ScanWith<T>(ctx, std::multiplies{});
-  if constexpr (std::is_floating_point_v<T>) ScanWith<T>(ctx, LogAddExp);
+  if constexpr (std::is_floating_point_v<T>) ScanWith<T>(ctx, functors::LogAddExp{});
 }
 
 }  // namespace
