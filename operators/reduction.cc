@@ -2,15 +2,17 @@
 #include <algorithm>
 
 #include "operators/declare.h"
+#include "operators/functions.h"
 
 namespace oarlock {
 namespace {
 
 Ints ReducedAxes(const OpContext& ctx) {
   const int64_t rank = ctx.Input("X").rank();
-  const Ints& dim = ctx.IntList("dim");
+  const char* attr = ctx.HasAttr("dim") ? "dim" : "axis";
+  const Ints& dim = ctx.IntList(attr);
   if (ctx.Bool("reduce_all") || dim.empty()) return Iota(0, rank);
-  const Ints axes = NormalizeAxes(dim, std::max<int64_t>(rank, 1), "dim");
+  const Ints axes = NormalizeAxes(dim, std::max<int64_t>(rank, 1), attr);
   return rank == 0 ? Ints{} : axes;
 }
 
@@ -24,10 +26,11 @@ void InferReduction(ShapeContext& ctx) {
     OARLOCK_CHECK(
         !reduced || x.shape[axis] != 0 || !(type.ends_with("max") || type.ends_with("min")),
         "axis ", axis, " must have an element to pick, but X is ", x);
-    if (!reduced || ctx.Bool("keep_dim")) shape.push_back(reduced ? 1 : x.shape[axis]);
+    if (!reduced || ctx.Bool(ctx.HasAttr("keepdim") ? "keepdim" : "keep_dim"))
+      shape.push_back(reduced ? 1 : x.shape[axis]);
   }
   DataType dtype = x.dtype == DataType::kBool && type == "reduce_sum" ? DataType::kInt64 : x.dtype;
-  if (ctx.Int("out_dtype") >= 0) dtype = ctx.Type("out_dtype");
+  if (ctx.HasAttr("out_dtype") && ctx.Int("out_dtype") >= 0) dtype = ctx.Type("out_dtype");
   const bool keeps_rows = !axes.empty() && axes[0] != 0;
   ctx.Set("Out", {dtype, AtLeastRankOne(shape), keeps_rows ? x.lod : LoDMeta{}});
 }
@@ -56,6 +59,12 @@ void Reduction(std::string_view type, std::string_view doc, DataTypes dtypes,
       });
 }
 
+// What to take from X so that its exponentials do not overflow.
+Value FinitePeak(const Builder& b) {
+  const Value peak = Call("prim.reduce_max", {b.In("X")}, {{"axes", ReducedAxes(b)}});
+  return Where(IsFinite(peak), peak, 0);
+}
+
 }  // namespace
 
 OARLOCK_REGISTER() {
@@ -71,6 +80,26 @@ OARLOCK_REGISTER() {
   Reduction("reduce_amin", "The same as reduce_min.", kReals, "prim.reduce_min");
   Reduction("reduce_all", "Whether all are true over `dim`.", kBools, "prim.reduce_prod");
   Reduction("reduce_any", "Whether any is true over `dim`.", kBools, "prim.reduce_sum");
+
+  Op("logsumexp")
+      .Doc("log(sum(exp(X))) over `axis`, without overflow.")
+      .Input("X", kFloats)
+      .Output("Out")
+      .Attr("axis", Ints{0})
+      .Attr("keepdim", false)
+      .Attr("reduce_all", false)
+      .InferShape(InferReduction)
+      .Decompose({"prim.reduce_sum", "prim.reduce_max"},
+                 [](Builder& b) {
+                   const Value peak = FinitePeak(b);
+                   b.Set("Out", Reshape(Log(Sum(Exp(b.In("X") - peak), ReducedAxes(b))) + peak,
+                                        b.Output("Out").shape));
+                 })
+      .Gradient([](Builder& b) {
+        const Value terms = Exp(b.In("X") - FinitePeak(b));
+        const Value sum = Sum(terms, ReducedAxes(b));
+        b.SetGrad("X", terms * (Reshape(b.Grad("Out"), sum.shape()) / OneIfZero(sum)));
+      });
 
   Op("mean")
       .Doc("The mean of all elements.")

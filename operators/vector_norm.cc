@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "operators/declare.h"
+#include "operators/functions.h"
 
 namespace oarlock {
 namespace {
@@ -65,7 +66,8 @@ void OfAll(std::string_view type, std::string_view doc, std::string_view term) {
 
 Shape AsRows(const TensorMeta& meta) { return {meta.shape[0], Numel(meta.shape, 1, meta.rank())}; }
 
-void InferDistance(ShapeContext& ctx) {
+// Out has a number for each row of X, which meets that row of Y or its only one.
+void InferRowPairs(ShapeContext& ctx) {
   const TensorMeta& x = ctx.InputOfRank("X", 1, kMaxRank);
   const Shape rows = AsRows(x);
   const Shape other = AsRows(ctx.InputOfRank("Y", 1, kMaxRank));
@@ -73,7 +75,27 @@ void InferDistance(ShapeContext& ctx) {
   OARLOCK_CHECK(MayEqual(rows[1], other[1]) && (other[0] == 1 || MayEqual(rows[0], other[0])),
                 "input Y must have one row or all those of X, ", x, ", but got ", ctx.Input("Y"));
   ctx.Set("Out", x.WithShape({rows[0], 1}));
-  ctx.Set("sub_result", {x.dtype, rows});
+}
+
+Value Rows(const Builder& b, std::string_view slot) {
+  return Reshape(b.In(slot), AsRows(b.Input(slot)));
+}
+
+void DecomposeCosine(Builder& b) {
+  const auto direction = [&](const char* slot) {
+    const Value norm = PNorm(Rows(b, slot), {1}, 2);
+    b.Set(Join({slot, "Norm"}), norm);
+    return Where(Equal(norm, 0), 0, Rows(b, slot) / OneIfZero(norm));
+  };
+  const Value x = direction("X");
+  b.Set("Out", Sum(x * direction("Y"), {1}));
+}
+
+void DecomposeClip(Builder& b) {
+  const Value x = ToDense(b.In("X"));
+  // The squares of an exploding gradient overflow float32.
+  const Value norm = PNorm(Cast(x, DataType::kFloat64), Iota(0, x.rank()), 2);
+  b.Set("Out", x * Cast(Call("reciprocal", {AtLeast(norm / b.Float("max_norm"), 1)}), x.dtype()));
 }
 
 }  // namespace
@@ -125,13 +147,59 @@ OARLOCK_REGISTER() {
       .Input("Y", kFloats)
       .Output("Out")
       .Output("sub_result", kIntermediate)
-      .InferShape(InferDistance)
+      .InferShape([](ShapeContext& ctx) {
+        InferRowPairs(ctx);
+        ctx.Set("sub_result", {ctx.Input("X").dtype, AsRows(ctx.Input("X"))});
+      })
       .Decompose({"prim.reduce_sum"}, [](Builder& b) {
-        const Value difference =
-            Reshape(b.In("X"), AsRows(b.Input("X"))) - Reshape(b.In("Y"), AsRows(b.Input("Y")));
+        const Value difference = Rows(b, "X") - Rows(b, "Y");
         b.Set("sub_result", difference);
         b.Set("Out", Sum(difference * difference, {1}));
       });
+
+  Op("cos_sim")
+      .Doc(
+          "The cosine between each row of X and that row of Y, or Y's only one; 0 for a row of "
+          "zeros.")
+      .Input("X", kFloats)
+      .Input("Y", kFloats)
+      .Output("Out")
+      .Output("XNorm", kIntermediate | kNoGrad)
+      .Output("YNorm", kIntermediate | kNoGrad)
+      .Attr("@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@", true)
+      .InferShape([](ShapeContext& ctx) {
+        InferRowPairs(ctx);
+        for (const char* slot : {"X", "Y"})
+          ctx.Set(Join({slot, "Norm"}), {ctx.Input(slot).dtype, {ctx.Input(slot).shape[0], 1}});
+      })
+      .Decompose({"prim.reduce_sum"}, DecomposeCosine);
+
+  Op("dist")
+      .Doc("The p-norm of all of X - Y, which broadcast.")
+      .Input("X", kFloats)
+      .Input("Y", kFloats)
+      .Output("Out")
+      .Attr("p", 2.0)
+      .InferShape([](ShapeContext& ctx) {
+        ctx.ExpectSameType("Y", "X");
+        ctx.Set("Out", {BroadcastXY(ctx).dtype, {1}});
+      })
+      .Decompose({"prim.reduce_sum"}, [](Builder& b) {
+        const Value gap = b.In("X") - b.In("Y");
+        b.Set("Out", Reshape(PNorm(gap, Iota(0, gap.rank()), b.Float("p")), {1}));
+      });
+
+  Op("clip_by_norm")
+      .Doc("X, shortened to max_norm if it is longer. SelectedRows gives a tensor.")
+      .Input("X", kFloats, kSparse)
+      .Output("Out")
+      .RequiredAttr("max_norm", AttrType::kFloat)
+      .InferShape([](ShapeContext& ctx) {
+        OARLOCK_CHECK(ctx.Float("max_norm") > 0, "max_norm must be positive, but got ",
+                      ctx.Float("max_norm"));
+        ctx.Set("Out", ctx.Input("X").WithShape(ctx.Input("X").dense_shape()));
+      })
+      .Decompose({"prim.reduce_sum"}, DecomposeClip);
 }
 
 }  // namespace oarlock

@@ -1,6 +1,8 @@
 """Recipes for functions, optimizers, products and quantizers."""
 
-from oarlock._check.draw import Draw
+import itertools
+
+from oarlock._check.draw import Draw, Shape
 from oarlock._check.recipes import Arguments, recipe
 
 
@@ -69,3 +71,71 @@ def _loss_scaling(draw: Draw) -> Arguments:
     flags = {slot: draw.array((1,), 0, 1, "bool") for slot in ("FoundInfinite", "StopUpdate")}
     counts = {slot: draw.array((1,), 0, 2, "int32") for slot in ("InGoodSteps", "InBadSteps")}
     return {**flags, **counts, "PrevLossScaling": draw.array((1,), 1, 9), "incr_ratio": 2.0}
+
+
+def _arrays(draw: Draw, **shapes: Shape) -> Arguments:
+    return {slot: draw.array(shape) for slot, shape in shapes.items()}
+
+
+@recipe("addmm")
+def _addmm(draw: Draw) -> Arguments:
+    (rows, inner), columns = draw.shape(2), draw.size()
+    added = draw.attr("Input's shape", (rows, columns), (1, columns), (rows, 1))
+    return _arrays(draw, Input=added, X=(rows, inner), Y=(inner, columns))
+
+
+@recipe("multi_dot")
+def _chain(draw: Draw) -> Arguments:
+    sizes = [*draw.shape(2), *(draw.size() for _ in range(draw.integer(1, 3)))]
+    shapes: list[Shape] = list(itertools.pairwise(sizes))
+    shapes[0] = draw.attr("first", shapes[0], shapes[0], shapes[0][1:])
+    shapes[-1] = draw.attr("last", shapes[-1], shapes[-1], shapes[-1][:1])
+    return {"X": [draw.array(shape) for shape in shapes]}
+
+
+@recipe("einsum")
+def _einsum(draw: Draw) -> Arguments:
+    others = ("ijk->kj", "iji", "ij,ij->i", "i,j", "...j,jk", "ij,jk,ki->", "kij,kj->ik")
+    equation = draw.attr("equation", "ij,jk->ik", *others)
+    sizes = dict(zip("ijk", draw.shape(3))) | {".": 2}
+    terms = equation.partition("->")[0].split(",")
+    operands = [draw.array([sizes.get(letter, 2) for letter in term]) for term in terms]
+    return {"Operands": operands, "equation": equation}
+
+
+@recipe("cross")
+def _cross(draw: Draw) -> Arguments:
+    shape = draw.shape(2)
+    return _arrays(draw, X=(*shape, 3), Y=(*shape, 3))
+
+
+@recipe("bilinear_tensor_product")
+def _bilinear(draw: Draw) -> Arguments:
+    (rows, left), right, out = draw.shape(2), draw.size(), draw.size()
+    return _arrays(draw, X=(rows, left), Y=(rows, right), Weight=(out, left, right), Bias=(1, out))
+
+
+@recipe("spectral_norm")
+def _spectral_norm(draw: Draw) -> Arguments:
+    shape, dim = draw.shape(3), draw.attr("dim", 0, 1)
+    vectors = {"U": shape[dim], "V": shape[1 - dim] * shape[2]}
+    given = {slot: draw.array((size,), 0.2, 1) for slot, size in vectors.items()}
+    return given | {"Weight": draw.array(shape), "dim": dim}
+
+
+@recipe("center_loss")
+def _center_loss(draw: Draw) -> Arguments:
+    (rows, width), classes = draw.shape(2), draw.size()
+    given = _arrays(draw, X=(rows, width), Centers=(classes, width), CenterUpdateRate=(1,))
+    return given | {"Label": draw.array((rows,), 0, classes - 1, "int64"), "cluster_num": classes}
+
+
+@recipe("gru_unit", "lstm_unit")
+def _cell(draw: Draw) -> Arguments:
+    rows, size = state = draw.shape(2)
+    if draw.op_type == "lstm_unit":
+        return _arrays(draw, X=(rows, 4 * size), C_prev=state)
+    gates = 3 * size
+    return _arrays(
+        draw, Input=(rows, gates), HiddenPrev=state, Weight=(size, gates), Bias=(1, gates)
+    )
