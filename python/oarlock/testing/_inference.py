@@ -8,6 +8,9 @@ from oarlock.testing._case import Case, Value, output_variable
 from oarlock.testing._program import CaseProgram
 from oarlock.testing._run import Run
 
+# How an op refuses -1 for a size that sets the number or the rank of its outputs.
+_NEEDS_THE_SIZE = "must be known"
+
 
 def check_inference(run: Run) -> None:
     """With the real sizes, with an unknown batch, and with all sizes unknown."""
@@ -21,6 +24,8 @@ def check_inference(run: Run) -> None:
     try:
         program = CaseProgram(case, without_batch)
     except Error as error:
+        if _NEEDS_THE_SIZE in str(error):
+            return
         raise AssertionError(
             f"{run.describe()}: InferShape must take -1 as the batch size, but raised: {error}"
         ) from error
