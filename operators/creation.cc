@@ -68,6 +68,28 @@ void InferBatchSizeLike(ShapeContext& ctx) {
   ctx.Set("Out", {ctx.Type("dtype"), shape});
 }
 
+OpDeclaration BatchSizeLike(std::string_view type, std::string_view doc) {
+  return Op(type)
+      .Doc(doc)
+      .Input("Input", kAnyType, kNoGrad)
+      .Output("Out")
+      .RequiredAttr("shape", AttrType::kInts)
+      .Attr("input_dim_idx", 0)
+      .Attr("output_dim_idx", 0)
+      .Attr("dtype", DataType::kFloat32)
+      .MovesData()
+      .InferShape(InferBatchSizeLike);
+}
+
+OpDeclaration Like(std::string_view type, std::string_view doc, DataTypes dtypes = kAnyType) {
+  return Op(type)
+      .Doc(doc)
+      .Input("X", dtypes, kNoGrad)
+      .Output("Out")
+      .MovesData()
+      .InferShape(SameAs("X"));
+}
+
 void AssignValue(Builder& b) {
   const TensorMeta& out = b.Output("Out");
   for (const char* name : {"bool_values", "int32_values", "int64_values"}) {
@@ -116,6 +138,19 @@ OpDeclaration Sampler(OpDeclaration op, const char* distribution, const char* a,
   });
 }
 
+void Uniform(OpDeclaration op) {
+  Sampler(op, "uniform", "min", "max")
+      .Attr("min", -1.0)
+      .Attr("max", 1.0)
+      .Attr("diag_num", 0)
+      .Attr("diag_step", 0)
+      .Attr("diag_val", 1.0);
+}
+
+void Normal(OpDeclaration op, const char* distribution = "normal") {
+  Sampler(op, distribution, "mean", "std").Attr("mean", 0.0).Attr("std", 1.0);
+}
+
 void InferRandom(ShapeContext& ctx) {
   const std::string& kind =
       ctx.Choice("distribution", {"uniform", "normal", "truncated_normal", "keep"});
@@ -140,22 +175,59 @@ double DropoutScale(const OpContext& ctx) {
   return upscale && p < 1 ? 1 / (1 - p) : 1;
 }
 
+// dropout_nd's mask varies only along the axes that it lists.
+Shape MaskShape(const OpContext& ctx) {
+  const Shape& full = ctx.Input("X").shape;
+  if (!ctx.HasAttr("axis") || ctx.IntList("axis").empty()) return full;
+  Shape shape(full.size(), 1);
+  for (const int64_t axis : NormalizeAxes(ctx.IntList("axis"), std::ssize(full), "axis"))
+    shape[axis] = full[axis];
+  return shape;
+}
+
 void DecomposeDropout(Builder& b) {
   const Value x = b.In("X");
   const Value scaled = x * DropoutScale(b);
   if (b.Bool("is_test")) {
     b.Set("Out", scaled);
-    return b.Set("Mask", Full(b, x.shape(), DataType::kUInt8, 1));
+    return b.Set("Mask", Full(b, MaskShape(b), DataType::kUInt8, 1));
   }
   const Value keep = CallAll(b.emitter(), "prim.random", b.Ins("Seed"),
                              {{"distribution", "keep"},
-                              {"shape", x.shape()},
+                              {"shape", MaskShape(b)},
                               {"dtype", DataType::kBool},
                               {"a", b.Float("dropout_prob")},
                               {"seed", b.Int("seed")},
                               {"seeded", b.Bool("fix_seed")}})[0];
   b.Set("Out", Where(keep, scaled, 0));
   b.Set("Mask", Cast(keep, DataType::kUInt8));
+}
+
+OpDeclaration Dropout(std::string_view type, std::string_view doc) {
+  return Op(type)
+      .Doc(doc)
+      .Input("X", kFloats)
+      .Input("Seed", kIntegers, kSizes)
+      .Output("Out")
+      .Output("Mask", kIntermediate | kNoGrad)
+      .Attr("dropout_prob", 0.5)
+      .Attr("is_test", false)
+      .Attr("fix_seed", false)
+      .Attr("seed", 0)
+      .Attr("dropout_implementation", "downgrade_in_infer")
+      .Random()
+      .InferShape([](ShapeContext& ctx) {
+        DropoutScale(ctx);
+        ctx.Set("Out", ctx.Input("X"));
+        ctx.Set("Mask", {DataType::kUInt8, MaskShape(ctx)});
+      })
+      .Decompose({"prim.random"}, DecomposeDropout)
+      .Gradient([](Builder& b) {
+        const Value scaled = b.Grad("Out") * DropoutScale(b);
+        if (b.Bool("is_test")) return b.SetGrad("X", scaled);
+        OARLOCK_CHECK(b.Has("Mask"), "input Mask is missing: the forward op must name that output");
+        b.SetGrad("X", Where(Cast(b.In("Mask"), DataType::kBool), scaled, 0));
+      });
 }
 
 }  // namespace
@@ -169,35 +241,23 @@ OARLOCK_REGISTER() {
       .Attr("place_type", -1)
       .Decompose({"prim.broadcast"}, Fill);
 
-  Op("fill_constant_batch_size_like")
-      .Doc("A constant whose size along output_dim_idx is Input's along input_dim_idx.")
-      .Input("Input", kAnyType, kNoGrad)
-      .Output("Out")
-      .RequiredAttr("shape", AttrType::kInts)
-      .Attr("input_dim_idx", 0)
-      .Attr("output_dim_idx", 0)
-      .Attr("dtype", DataType::kFloat32)
+  FromShape("empty", "A tensor whose elements are not to be relied on.")
+      .Decompose({"prim.broadcast"}, Fill);
+
+  BatchSizeLike("fill_constant_batch_size_like",
+                "A constant whose size along output_dim_idx is Input's along input_dim_idx.")
       .Attr("value", 0.0)
       .Attr("str_value", "")
-      .MovesData()
-      .InferShape(InferBatchSizeLike)
       .Decompose({"prim.broadcast"}, Fill);
 
-  Op("fill_zeros_like")
-      .Doc("Zeros like X.")
-      .Input("X", kAnyType, kNoGrad)
-      .Output("Out")
-      .MovesData()
-      .InferShape(SameAs("X"))
+  Like("fill_zeros_like", "Zeros like X.").Decompose({"prim.broadcast"}, Fill);
+  Like("fill_zeros_like2", "Zeros like X, whatever `dtype` says.")
+      .Attr("dtype", DataType::kFloat32)
       .Decompose({"prim.broadcast"}, Fill);
 
-  Op("fill_any_like")
-      .Doc("A tensor of X's shape that is full of `value`. A dtype of -1 means X's.")
-      .Input("X", kAnyType, kNoGrad)
-      .Output("Out")
+  Like("fill_any_like", "A tensor of X's shape that is full of `value`. A dtype of -1 means X's.")
       .Attr("value", 0.0)
       .Attr("dtype", -1)
-      .MovesData()
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.Input("X");
         ctx.Set("Out", ctx.Int("dtype") == -1 ? x : x.WithType(ctx.Type("dtype")));
@@ -232,49 +292,23 @@ OARLOCK_REGISTER() {
       .Random()
       .InferShape(InferRandom);
 
-  Sampler(FromShape("uniform_random",
-                    "Uniform numbers in [min, max). A seed of 0 draws new ones on each run."),
-          "uniform", "min", "max")
-      .Attr("min", -1.0)
-      .Attr("max", 1.0)
-      .Attr("diag_num", 0)
-      .Attr("diag_step", 0)
-      .Attr("diag_val", 1.0);
-  Sampler(FromShape("gaussian_random", "Normal numbers."), "normal", "mean", "std")
-      .Attr("mean", 0.0)
-      .Attr("std", 1.0);
-  Sampler(
+  Uniform(FromShape("uniform_random",
+                    "Uniform numbers in [min, max). A seed of 0 draws new ones on each run."));
+  Uniform(
+      BatchSizeLike("uniform_random_batch_size_like", "uniform_random with Input's batch size."));
+  Uniform(Like("uniform_random_inplace", "uniform_random in a tensor like X.", kFloats));
+  Normal(FromShape("gaussian_random", "Normal numbers."));
+  Normal(
+      BatchSizeLike("gaussian_random_batch_size_like", "gaussian_random with Input's batch size."));
+  Normal(
       FromShape("truncated_gaussian_random", "Normal numbers within two deviations of the mean."),
-      "truncated_normal", "mean", "std")
-      .Attr("mean", 0.0)
-      .Attr("std", 1.0);
+      "truncated_normal");
 
-  Op("dropout")
-      .Doc(
+  Dropout("dropout",
           "Zeroes elements with chance dropout_prob in training, and rescales in training or in "
-          "tests.")
-      .Input("X", kFloats)
-      .Input("Seed", kIntegers, kSizes)
-      .Output("Out")
-      .Output("Mask", kIntermediate | kNoGrad)
-      .Attr("dropout_prob", 0.5)
-      .Attr("is_test", false)
-      .Attr("fix_seed", false)
-      .Attr("seed", 0)
-      .Attr("dropout_implementation", "downgrade_in_infer")
-      .Random()
-      .InferShape([](ShapeContext& ctx) {
-        DropoutScale(ctx);
-        ctx.Set("Out", ctx.Input("X"));
-        ctx.Set("Mask", {DataType::kUInt8, ctx.Input("X").shape});
-      })
-      .Decompose({"prim.random"}, DecomposeDropout)
-      .Gradient([](Builder& b) {
-        const Value scaled = b.Grad("Out") * DropoutScale(b);
-        if (b.Bool("is_test")) return b.SetGrad("X", scaled);
-        OARLOCK_CHECK(b.Has("Mask"), "input Mask is missing: the forward op must name that output");
-        b.SetGrad("X", Where(Cast(b.In("Mask"), DataType::kBool), scaled, 0));
-      });
+          "tests.");
+  Dropout("dropout_nd", "dropout, with one draw for all elements that agree along the listed axes.")
+      .Attr("axis", Ints{});
 }
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "operators/declare.h"
+#include "operators/moves.h"
 
 namespace oarlock {
 namespace {
@@ -56,6 +57,16 @@ Shape Flattened(const OpContext& ctx) {
   return {Numel(x.shape, 0, axis), Numel(x.shape, axis, x.rank())};
 }
 
+Shape RangeFlattened(const OpContext& ctx) {
+  const Shape shape = AtLeastRankOne(ctx.Input("X").shape);
+  const auto rank = std::ssize(shape);
+  const int64_t start = NormalizeAxis(ctx.Int("start_axis"), rank, "start_axis");
+  const int64_t stop = NormalizeAxis(ctx.Int("stop_axis"), rank, "stop_axis");
+  OARLOCK_CHECK(start <= stop, "start_axis must not follow stop_axis, but got ", start, " and ",
+                stop);
+  return Spliced(shape, start, stop + 1 - start, {Numel(shape, start, stop + 1)});
+}
+
 Shape Transposed(const OpContext& ctx) {
   return Permuted(ctx.Input("X").shape, ctx.IntList("axis"));
 }
@@ -68,24 +79,42 @@ void Move(Builder& b) {
   if (b.HasOutput("XShape")) b.Set("XShape", Full(b, b.Output("XShape").shape, x.dtype(), 0));
 }
 
+OpDeclaration Reshaper(std::string_view type, std::string_view doc, ShapeFunction shape_of,
+                       bool has_xshape) {
+  OpDeclaration op = Op(type).Doc(doc).Input("X").Output("Out").MovesData();
+  if (has_xshape) op.Output("XShape", kIntermediate | kNoGrad);
+  op.Decompose({shape_of == Transposed ? "prim.transpose" : "prim.reshape"}, Move);
+  return op.InferShape([shape_of, has_xshape](ShapeContext& ctx) {
+    const TensorMeta& x = ctx.Input("X");
+    const Shape shape = shape_of(ctx);
+    const bool keeps_rows =
+        !shape.empty() && x.rank() > 0 && shape[0] == x.shape[0] &&
+        (shape_of != Transposed || NormalizeAxis(ctx.IntList("axis")[0], x.rank()) == 0);
+    ctx.Set("Out", Rearranged(x, shape, keeps_rows));
+    if (has_xshape) ctx.Set("XShape", {x.dtype, Concatenated({0}, x.shape)});
+  });
+}
+
 void Twins(std::string_view type, std::string_view doc, ShapeFunction shape_of,
            void (*declare)(OpDeclaration&)) {
   for (const bool twin : {false, true}) {
-    OpDeclaration op =
-        Op(Join({type, twin ? "2" : ""})).Doc(doc).Input("X").Output("Out").MovesData();
-    if (twin) op.Output("XShape", kIntermediate | kNoGrad);
+    OpDeclaration op = Reshaper(Join({type, twin ? "2" : ""}), doc, shape_of, twin);
     declare(op);
-    op.Decompose({type == "transpose" ? "prim.transpose" : "prim.reshape"}, Move);
-    op.InferShape([shape_of, twin](ShapeContext& ctx) {
-      const TensorMeta& x = ctx.Input("X");
-      const Shape shape = shape_of(ctx);
-      const bool keeps_rows =
-          !shape.empty() && x.rank() > 0 && shape[0] == x.shape[0] &&
-          (shape_of != Transposed || NormalizeAxis(ctx.IntList("axis")[0], x.rank()) == 0);
-      ctx.Set("Out", {x.dtype, shape, keeps_rows ? x.lod : LoDMeta{}});
-      if (twin) ctx.Set("XShape", {x.dtype, Concatenated({0}, x.shape)});
-    });
   }
+}
+
+// An op that tells one thing about the number of its input's elements.
+void Measure(std::string_view type, std::string_view doc, const char* slot, DataType dtype) {
+  Op(type)
+      .Doc(doc)
+      .Input(slot, kAnyType, kNoGrad)
+      .Output("Out")
+      .MovesData()
+      .InferShape([dtype](ShapeContext& ctx) { ctx.Set("Out", {dtype, {1}}); })
+      .Decompose({"prim.constant"}, [=](Builder& b) {
+        const int64_t count = b.Input(slot).numel();
+        b.Set("Out", Constant(b, {1}, dtype, Ints{dtype == DataType::kBool ? count == 0 : count}));
+      });
 }
 
 }  // namespace
@@ -111,6 +140,17 @@ OARLOCK_REGISTER() {
         [](OpDeclaration& op) {
           op.RequiredAttr("axis", AttrType::kInts).Attr("data_format", "AnyLayout");
         });
+
+  Reshaper("flatten_contiguous_range", "X with its axes from start_axis to stop_axis as one.",
+           RangeFlattened, true)
+      .Attr("start_axis", 1)
+      .Attr("stop_axis", 1);
+  Reshaper(
+      "share_data", "The value of X. A later write to either leaves the other alone.",
+      [](const OpContext& ctx) { return ctx.Input("X").shape; }, false);
+
+  Measure("size", "The number of Input's elements.", "Input", DataType::kInt64);
+  Measure("is_empty", "Whether X has no element.", "X", DataType::kBool);
 
   Op("shape")
       .Doc("The input's shape, as int32.")
