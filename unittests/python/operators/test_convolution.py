@@ -112,6 +112,16 @@ for name, attrs in {
         "Filter": weights,
     }
     add("deformable_conv", name, inputs, deformable_conv, attrs, dtypes=WIDE if name else FLOATS)
+    add(
+        "deformable_conv_v1",
+        name,
+        {slot: value for slot, value in inputs.items() if slot != "Mask"},
+        lambda x, offset, weights, **attrs: deformable_conv(
+            x, offset, np.ones_like(offset[:, ::2]), weights, **attrs
+        ),
+        attrs,
+        twice=False,
+    )
 inputs = {
     "Input": normal(1, 1, 3000, 1),
     "Offset": normal(1, 2, 3000, 1) / 4,
