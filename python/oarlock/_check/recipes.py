@@ -152,14 +152,17 @@ def _pooling(draw: Draw) -> Arguments:
     }
 
 
-@recipe("deformable_conv")
+@recipe("deformable_conv", "deformable_conv_v1")
 def _deformable(draw: Draw) -> Arguments:
     window = _Window.over(draw, 2)
     paddings = _list(draw, "paddings", [0, 0], 0, 2)
     window.pads = paddings * 2
     groups = _divisor(draw, "groups", window.channels)
     sampled_groups = _divisor(draw, "deformable_groups", window.channels)
-    return window.sampling(draw, sampled_groups) | {
+    sampling = window.sampling(draw, sampled_groups)
+    if draw.op_type.endswith("v1"):
+        del sampling["Mask"]
+    return sampling | {
         "Input": draw.array(window.shape),
         "Filter": draw.array((groups * draw.size(), window.channels // groups, *window.kernel)),
         "strides": window.strides,
