@@ -1,4 +1,5 @@
 """The workings of `oarlock check` and `oarlock bench`. docs/check.md is their manual."""
 
 # Before any recipe of a user, which must win.
+from oarlock._check import indexing_recipes as indexing_recipes
 from oarlock._check import numeric_recipes as numeric_recipes
