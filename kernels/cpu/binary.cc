@@ -18,6 +18,8 @@ void ScalarTile(const Tile& tile) {
     auto* out = tile.Row<Result>(0, row);
     const T* x = tile.Row<T>(1, row);
     const T* y = tile.Row<T>(2, row);
+    // Else the compiler runs another loop in place, whose complex NaNs differ in sign.
+    OARLOCK_INDEPENDENT
     for (int64_t i = 0; i < tile.count; ++i)
       out[i] = kFunctor(x[i * tile.steps[1]], y[i * tile.steps[2]]);
   }
