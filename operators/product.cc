@@ -12,13 +12,16 @@ OpDeclaration Product(std::string_view type, std::string_view doc, std::string_v
                       Shape (*shape)(const ShapeContext&),
                       Value (*product)(const Builder& b, Value x, Value y),
                       const char* second = "Y", DataTypes dtypes = kNumbers) {
+  const bool keeps_lod = type == "conv_shift" || type == "cross";
   return Op(type)
       .Doc(doc)
       .Input("X", dtypes)
       .Input(second, dtypes)
       .Output("Out")
-      .InferShape(
-          [=](ShapeContext& ctx) { ctx.Set("Out", {CommonType(ctx, "X", second), shape(ctx)}); })
+      .InferShape([=](ShapeContext& ctx) {
+        ctx.Set("Out", {CommonType(ctx, "X", second), shape(ctx),
+                        keeps_lod ? ctx.Input("X").lod : LoDMeta{}});
+      })
       .Decompose({primitive}, [=](Builder& b) {
         const TensorMeta& out = b.Output("Out");
         b.Set("Out", Reshape(product(b, Cast(b.In("X"), out.dtype), Cast(b.In(second), out.dtype)),

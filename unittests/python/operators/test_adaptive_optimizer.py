@@ -209,7 +209,7 @@ SCALING = {
     "incr_ratio": 2.0,
     "decr_ratio": 0.25,
 }
-# Whether an infinity was found and the update is stopped; the scale and the counts before and after.
+# FoundInfinite and StopUpdate, then the scale and both counts, before and after.
 for name, found, stop, before, after in (
     ("good", False, False, (8, 0, 1), (8, 1, 0)),
     ("grows", False, False, (8, 2, 0), (16, 0, 0)),

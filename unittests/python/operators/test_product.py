@@ -50,6 +50,12 @@ for op, reference, pairs in (
             reference,
             dtypes=["int32"],
         )
+add(
+    "conv_shift",
+    "lod",
+    {"X": (normal(3, 4), [[1, 2]]), "Y": normal(3, 3)},
+    lambda x, y: (conv_shift(x[0], y), x[1]),
+)
 add("dot", "complex", {"X": normal(4) + 1j * normal(4), "Y": 1j * normal(4)}, dot, dtypes=AS_GIVEN)
 add(
     "cross",
