@@ -112,10 +112,15 @@ def _is_in_halves(case: Case) -> bool:
     return all((array == array.round()).all() for array in doubled)
 
 
+def has_true_gradient(schema: registry.Schema) -> bool:
+    """A quantizer's passes straight through its steps, which no difference can confirm."""
+    return schema.differentiable and "_quantize_dequantize_" not in schema.type
+
+
 def gradient_slots(run: Run) -> tuple[list[str], list[str]]:
     """The names of the inputs that get a gradient, and of the outputs that pass one on."""
     case = run.case
-    if not case.schema.differentiable:
+    if not has_true_gradient(case.schema):
         return [], []
     backward = registry.schema(f"{case.op_type}_grad")
 

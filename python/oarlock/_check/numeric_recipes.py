@@ -1,6 +1,7 @@
 """Recipes for functions, optimizers, products and quantizers."""
 
 import itertools
+import math
 
 from oarlock._check.draw import Draw, Shape
 from oarlock._check.recipes import Arguments, recipe
@@ -139,3 +140,25 @@ def _cell(draw: Draw) -> Arguments:
     return _arrays(
         draw, Input=(rows, gates), HiddenPrev=state, Weight=(size, gates), Bias=(1, gates)
     )
+
+
+@recipe("*moving_average_abs_max*")
+def _moving_scale(draw: Draw) -> Arguments:
+    slots = ["InAccum", "InState", *(["InScale"] if draw.op_type.startswith("fake") else [])]
+    return {slot: draw.array((1,), 0.5, 2) for slot in slots}
+
+
+@recipe("fake_quantize_range_abs_max")
+def _window_scale(draw: Draw) -> Arguments:
+    window = draw.array((draw.size(),), 0.5, 2)
+    given = {"InScale": window[[window.argmax()]], "InScales": window, "window_size": len(window)}
+    return given | {"Iter": draw.array((1,), 0, 9, "int64")}
+
+
+@recipe("fc")
+def _fully_connected(draw: Draw) -> Arguments:
+    shape, width = draw.shape(draw.attr("rank", 2, 3)), draw.size()
+    split, spare = draw.attr("in_num_col_dims", 1, len(shape) - 1), draw.attr("padding", 0, 0, 4)
+    weights = (math.prod(shape[split:]) + spare, width + spare)
+    given = _arrays(draw, Input=shape, W=weights, Bias=(width,))
+    return given | {"in_num_col_dims": split, "padding_weights": spare > 0}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from oarlock import registry
 from oarlock._check.cases import Drawer, dtypes_of
-from oarlock._check.judge import Verdict, judge
+from oarlock._check.judge import Verdict, has_true_gradient, judge
 from oarlock._check.printing import as_test_file
 from oarlock._check.results import Cell, Failure, OpResult, Request
 from oarlock._check.shrink import shrink
@@ -142,7 +142,7 @@ class _OpCheck:
 
     def _insist_on_a_gradient(self) -> None:
         first = next((slot for slot in self._schema.inputs if not slot.optional), None)
-        if not self._schema.differentiable or first is None or first.no_grad:
+        if not has_true_gradient(self._schema) or first is None or first.no_grad:
             return
         dtypes = [dtype for dtype in _MAIN_DTYPES if dtype in self._computed]
         for dtype in dtypes:
