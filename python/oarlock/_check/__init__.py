@@ -1,5 +1,6 @@
 """The workings of `oarlock check` and `oarlock bench`. docs/check.md is their manual."""
 
 # Before any recipe of a user, which must win.
+from oarlock._check import box_recipes as box_recipes
 from oarlock._check import indexing_recipes as indexing_recipes
 from oarlock._check import numeric_recipes as numeric_recipes
