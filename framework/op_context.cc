@@ -63,6 +63,10 @@ std::optional<Ints> OpContext::IntContents(std::string_view slot) const {
   return all;
 }
 
+std::optional<Floats> OpContext::FloatContents(std::string_view slot) const {
+  return table_->FloatContents(InputId(slot, 0));
+}
+
 template <class T>
 const T& OpContext::Get(std::string_view name) const {
   const auto found = call_->attrs.find(name);

@@ -45,6 +45,8 @@ class ValueTable {
   virtual const TensorMeta& Meta(ValueId id) const = 0;
   // The elements of an integer tensor, or nothing while a Program is being built.
   virtual std::optional<Ints> IntContents(ValueId /*id*/) { return std::nullopt; }
+  // Likewise, of float32 or float64.
+  virtual std::optional<Floats> FloatContents(ValueId /*id*/) { return std::nullopt; }
 };
 
 // What InferShape, decompositions and kernels can all ask about the op at hand.
@@ -68,6 +70,8 @@ class OpContext {
   // The elements of all the slot's tensors, for shapes given as tensors. While a Program is being
   // built there are none; later, asking makes the Plan compute them first.
   std::optional<Ints> IntContents(std::string_view slot) const;
+  // Likewise, of one tensor of float32 or float64.
+  std::optional<Floats> FloatContents(std::string_view slot) const;
 
   bool HasAttr(std::string_view name) const;
   bool Bool(std::string_view name) const;

@@ -145,7 +145,7 @@ bool Segment::Fits(std::span<const Variable> frame) const {
     return Describes(metas[port.value], frame[port.graph_value]);
   };
   const auto holds = [&](const Guard& guard) {
-    return frame[guard.graph_value].tensor().ToInts() == guard.contents;
+    return guard.read(frame[guard.graph_value].tensor()) == guard.contents;
   };
   return std::all_of(inputs.begin(), inputs.end(), fits) &&
          std::all_of(guards.begin(), guards.end(), holds);

@@ -52,9 +52,10 @@ struct Segment final : ValueTable {
     ValueId graph_value;
     ValueId value;
   };
-  // An input whose elements decided a shape.
+  // An input of which more than its shape decided the steps: `read` gave `contents`.
   struct Guard {
     ValueId graph_value;
+    Ints (*read)(const Tensor&);
     Ints contents;
   };
 

@@ -1,6 +1,4 @@
 // Ops that resize images. Each axis in turn takes weighted sums of a few neighbours, its taps.
-#include "operators/interpolation.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -21,15 +19,24 @@ std::string Method(const OpContext& ctx) {
   return given != "bilinear" ? given : ctx.def().type.substr(0, ctx.def().type.find('_'));
 }
 
+bool IsScaledByTensor(const OpContext& ctx) {
+  return ctx.Has("Scale") && !ctx.Has("SizeTensor") && !ctx.Has("OutSize");
+}
+
 // One for each axis of the image, or none if the scale does not set the size.
 Floats Scales(const OpContext& ctx, size_t rank) {
   if (ctx.Has("SizeTensor") || ctx.Has("OutSize")) return {};
   Floats scales = IsV2(ctx) ? ctx.FloatList("scale") : Floats{ctx.Float("scale")};
-  if (std::all_of(scales.begin(), scales.end(), [](double scale) { return scale <= 0; })) return {};
+  if (ctx.Has("Scale")) {
+    scales = ctx.FloatContents("Scale").value();
+  } else if (std::all_of(scales.begin(), scales.end(), [](double scale) { return scale <= 0; })) {
+    return {};
+  }
   if (scales.size() == 1) scales.resize(rank, scales[0]);
   OARLOCK_CHECK(scales.size() == rank && std::all_of(scales.begin(), scales.end(),
                                                      [](double scale) { return scale > 0; }),
-                "scale must be 1 or ", rank, " positive numbers, but got ", scales);
+                ctx.Has("Scale") ? "input Scale" : "scale", " must be 1 or ", rank,
+                " positive numbers, but got ", scales);
   return scales;
 }
 
@@ -38,7 +45,7 @@ Shape Resized(const ShapeContext& ctx, const Shape& image) {
   Shape sizes(rank, kUnknown);
   if (IsScaledByTensor(ctx)) {
     if (!IsV2(ctx) || ctx.Input("Scale").numel() != rank) ctx.ExpectNumel("Scale", 1);
-    return sizes;
+    if (!ctx.FloatContents("Scale")) return sizes;
   }
   const Floats scales = Scales(ctx, rank);
   if (ctx.Has("SizeTensor") || ctx.Has("OutSize")) {
@@ -130,8 +137,6 @@ Value Resample(const Builder& b, Value x, int64_t axis, const Taps& taps) {
 }
 
 void DecomposeInterpolation(Builder& b) {
-  OARLOCK_CHECK_AS(kUnimplemented, !IsScaledByTensor(b),
-                   "it has no second derivative with input Scale");
   const TensorMeta& out = b.Output("Out");
   const bool rounds = !kFloats.Has(out.dtype) && Method(b) != "nearest";
   const int64_t first = ChannelsAreLast(b, "data_layout") ? 1 : 2;
@@ -150,7 +155,7 @@ void DecomposeInterpolation(Builder& b) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  for (const char* method : kInterpolations) {
+  for (const char* method : {"linear", "bilinear", "trilinear", "bicubic", "nearest"}) {
     for (const bool v2 : {false, true}) {
       Op(Join({method, v2 ? "_interp_v2" : "_interp"}))
           .Doc(Join({"Resizes images by ", method,
@@ -169,7 +174,7 @@ OARLOCK_REGISTER() {
           .Attr("interp_method", "bilinear")
           .Attr("align_corners", true)
           .Attr("align_mode", 1)
-          .DataDependentShape()
+
           .InferShape(InferInterpolation)
           .Decompose({"prim.gather"}, DecomposeInterpolation);
     }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "framework/builder.h"
 #include "framework/gradient_op.h"
@@ -16,6 +17,19 @@ struct NotComputedYet {};
 PlaceChoice PlaceFor(const OpDesc& op, const PlaceChoice& place) {
   const bool may_switch = place.name == kMkldnn || (place.name == kCpu && place.asked_for);
   return may_switch && op.Flag("use_mkldnn") != 0 ? PlaceChoice{std::string(kMkldnn)} : place;
+}
+
+Ints IntsOf(const Tensor& tensor) { return tensor.ToInts(); }
+
+Ints DoubleBitsOf(const Tensor& tensor) {
+  const Tensor values = tensor.On(nullptr);
+  Ints bits(values.numel());
+  for (size_t i = 0; i < bits.size(); ++i) {
+    bits[i] = std::bit_cast<int64_t>(values.dtype() == DataType::kFloat32
+                                         ? double{values.data<float>()[i]}
+                                         : values.data<double>()[i]);
+  }
+  return bits;
 }
 
 class Lowerer final : public Lowering {
@@ -55,17 +69,13 @@ class Lowerer final : public Lowering {
 
   const TensorMeta& Meta(ValueId id) const override { return segment_.metas[id]; }
 
-  std::optional<Ints> IntContents(ValueId id) override {
-    const auto& inputs = segment_.inputs;
-    const auto port =
-        std::find_if(inputs.begin(), inputs.end(), [&](const auto& p) { return p.value == id; });
-    if (port == inputs.end()) throw NotComputedYet{};
-    Ints contents = frame_[port->graph_value].tensor().ToInts();
-    const auto same = [&](const auto& guard) { return guard.graph_value == port->graph_value; };
-    if (std::none_of(segment_.guards.begin(), segment_.guards.end(), same)) {
-      segment_.guards.push_back({port->graph_value, contents});
-    }
-    return contents;
+  std::optional<Ints> IntContents(ValueId id) override { return Guarded(id, IntsOf); }
+
+  std::optional<Floats> FloatContents(ValueId id) override {
+    Floats values;
+    for (const int64_t bits : Guarded(id, DoubleBitsOf))
+      values.push_back(std::bit_cast<double>(bits));
+    return values;
   }
 
   void Describe(OpCall& call) override {
@@ -105,6 +115,19 @@ class Lowerer final : public Lowering {
   }
 
  private:
+  // What `read` says of an input of the segment, which then fits only inputs of which it says that.
+  Ints Guarded(ValueId id, Ints (*read)(const Tensor&)) {
+    const auto& inputs = segment_.inputs;
+    const auto port =
+        std::find_if(inputs.begin(), inputs.end(), [&](const auto& p) { return p.value == id; });
+    if (port == inputs.end()) throw NotComputedYet{};
+    for (const auto& guard : segment_.guards) {
+      if (guard.graph_value == port->graph_value && guard.read == read) return guard.contents;
+    }
+    segment_.guards.push_back({port->graph_value, read, read(frame_[port->graph_value].tensor())});
+    return segment_.guards.back().contents;
+  }
+
   // Returns whether the shapes of the op's outputs are known.
   bool LowerSource() {
     OpCall call = source_->call;

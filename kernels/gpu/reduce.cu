@@ -71,7 +71,8 @@ template <class T, class Functor>
 void Reducer::Reduce(const Run& run, Array to, Array from) const {
   for (const Pass& pass : passes_) {
     const Array result = &pass == &passes_.back() ? to : Array{run.At(pass.result), kDtypeOf<T>};
-    ReduceChunks<T, Functor>(run, pass.lines, pass.chunk, pass.chunks, {result}, {from});
+    ReduceChunks<T, Functor>(run, pass.lines, pass.chunk, pass.chunks, Numbers<T>{result},
+                             Numbers<T>{from});
     from = result;
   }
 }

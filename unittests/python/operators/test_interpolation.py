@@ -53,7 +53,7 @@ for method, rank in RANKS.items():
 IMAGE = {"X": normal(1, 2, 3, 5)}
 for op_type, step in (("bilinear_interp", None), ("bilinear_interp_v2", 1.5)):
     inputs, reference = IMAGE | {"Scale": np.float32([1.5])}, resized("bilinear", (4, 7), step)
-    add(op_type, "scale_tensor", inputs, reference, CENTRES, dtypes=FLOATS, twice=False)
+    add(op_type, "scale_tensor", inputs, reference, CENTRES, dtypes=FLOATS)
 add(
     "nearest_interp_v2",
     "volume",
