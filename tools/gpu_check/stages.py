@@ -103,7 +103,7 @@ class Check:
 
     def _with_the_place(self) -> dict[str, str]:
         simulator = f"{_SIMULATED}={self._tree}/build/libsimulated_gpu.so"
-        return {"OARLOCK_PLUGINS": simulator} if self.rehearses else {}
+        return {"OARLOCK_PLUGINS": simulator, "SIMULATED_GPU_MB": "512"} if self.rehearses else {}
 
     def _unpack(self, _: Shell) -> str:
         archive.unpack(self.archive_path, ROOT, self.folder)
@@ -132,7 +132,7 @@ class Check:
         return f"{jobs} jobs, CUDA architecture {architecture}"
 
     def _probe(self, shell: Shell) -> str:
-        """Without the place, the OpTests would pass on the CPU alone."""
+        """Without the place, the tests would skip it and pass."""
         arguments = ("-c", _PROBE, self._place, self._tree)
         return _last_line(self._python(shell, *arguments, **self._with_the_place()))
 
@@ -164,6 +164,7 @@ class Check:
             # Our warnings are errors, and plug-ins that happen to be installed may warn.
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
             OMP_NUM_THREADS="1",
+            **self._with_the_place(),
             **variables,
         )
         counts = _last_line(output)
@@ -176,7 +177,7 @@ class Check:
 
     def _op_tests(self, shell: Shell) -> str:
         tests = "unittests/python/operators" + ("/test_matmul.py" if self.rehearses else "")
-        return self._pytest(shell, tests, **self._with_the_place())
+        return self._pytest(shell, tests, OARLOCK_TEST_ONLY_PLACE=self._place)
 
     def _check(self, shell: Shell) -> str:
         few = ["conv2d", "relu", "softmax", "--cases", "2"] if self.rehearses else []
