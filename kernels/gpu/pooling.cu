@@ -1,5 +1,5 @@
 // prim.pool and its gradients. A NaN is the maximum, and the first of equals takes the gradient.
-// cuDNN promises neither that nor the maximum of windows of -inf, so it gets only means.
+// cuDNN is not known to agree on those or on windows of -inf, so it gets only means.
 #include "kernels/functors/binary.h"
 #include "kernels/functors/pooling.h"
 #include "kernels/gpu/launch.cuh"

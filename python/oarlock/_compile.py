@@ -19,6 +19,7 @@ from oarlock.errors import CompileError
 
 # Hidden symbols keep two libraries from sharing the static variables of equally named templates.
 _FLAGS = ("-O2", "-ftree-vectorize", "-fwrapv", "-fno-math-errno", "-fPIC", "-fvisibility=hidden")
+_CUDA_FLAGS = ("-std=c++20", "--extended-lambda", "--expt-relaxed-constexpr")
 _ELF_HEADER = struct.Struct("<4s36xQ10xHH")
 
 
@@ -28,9 +29,7 @@ class Build:
     def __init__(self, source: Path, flags: Sequence[str] = ()) -> None:
         self.source = source
         self._flags = list(flags)
-        language = ["-x", "c", "-std=c11"] if source.suffix == ".c" else ["-std=c++20"]
-        include = f"-I{get_include()}"
-        self._command = [*_compiler(source), *_FLAGS, include, *language, str(source), "-x", "none"]
+        self._command = _command(source)
         self._oarlock = _loaded_library("liboarlock.so")
         self._key = self._current_key()
         self.library = _cache() / self._key / f"{source.stem}.so"
@@ -62,7 +61,7 @@ class Build:
             for name in ("stdc++", "gomp"):
                 Path(folder, f"lib{name}.so").symlink_to(_loaded_library(f"liboarlock_{name}.so"))
             output = Path(folder, "output")
-            link = ["-shared", "-Wl,--no-undefined", f"-L{folder}", str(self._oarlock)]
+            link = ["-shared", "-Xlinker", "--no-undefined", f"-L{folder}", str(self._oarlock)]
             self._run(*self._command, *link, *self._flags, "-o", str(output))
             if self._current_key() != self._key:
                 raise CompileError(
@@ -107,12 +106,40 @@ def _loaded_library(name: str) -> Path:
     raise CompileError(f"expected this process to hold {name}, to link against, but it does not")
 
 
-def _compiler(source: Path) -> list[str]:
-    chosen = os.environ.get("CXX", "").strip()
-    candidates = [chosen] if chosen else ["c++", "g++", "clang++"]
+def _command(source: Path) -> list[str]:
+    include = f"-I{get_include()}"
+    if source.suffix == ".cu":
+        host = [word for flag in _FLAGS for word in ("-Xcompiler", flag)]
+        return [*_compiler(source), *_CUDA_FLAGS, *host, include, str(source)]
+    language = ["-x", "c", "-std=c11"] if source.suffix == ".c" else ["-std=c++20"]
+    return [*_compiler(source), *_FLAGS, include, *language, str(source), "-x", "none"]
+
+
+def _cuda_compiler(source: Path) -> list[str]:
+    chosen = os.environ.get("CUDACXX", "").strip()
+    candidates = [chosen] if chosen else ["nvcc", "/usr/local/cuda/bin/nvcc"]
+    if found := _first_found(candidates):
+        return found
+    raise CompileError(
+        f"cannot compile {source}: no CUDA compiler was found (looked for "
+        f"{', '.join(candidates)}). Install the CUDA toolkit, or name its nvcc in CUDACXX"
+    )
+
+
+def _first_found(candidates: Sequence[str]) -> list[str]:
     for program, *arguments in map(shlex.split, candidates):
         if found := shutil.which(program):
             return [found, *arguments]
+    return []
+
+
+def _compiler(source: Path) -> list[str]:
+    if source.suffix == ".cu":
+        return _cuda_compiler(source)
+    chosen = os.environ.get("CXX", "").strip()
+    candidates = [chosen] if chosen else ["c++", "g++", "clang++"]
+    if found := _first_found(candidates):
+        return found
     raise CompileError(
         f"cannot compile {source}: no C++ compiler was found (looked for {', '.join(candidates)}). "
         "Install one that knows C++20, such as g++ 12 or later, or name yours in CXX"
@@ -127,4 +154,4 @@ def _cache() -> Path:
 def _prerequisites(rules: str) -> list[str]:
     """The file names in the rules that a compiler writes for make."""
     words = re.findall(r"(?:\\[ \t]|\S)+", rules.replace("\\\n", " "), re.ASCII)
-    return [re.sub(r"\\([ \t#])|\$(\$)", r"\1\2", word) for word in words if word != "library:"]
+    return [re.sub(r"\\([ \t#])|\$(\$)", r"\1\2", word) for word in words[1:] if word != ":"]

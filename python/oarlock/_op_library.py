@@ -8,7 +8,7 @@ from pathlib import Path
 from oarlock import _core
 from oarlock.errors import Error, InvalidTypeError, InvalidValueError, StateError
 
-SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 
 _lock = threading.Lock()
 # What each file was when the process took it in. A library cannot be taken out again.
@@ -23,7 +23,7 @@ def get_include() -> str:
 
 
 def load_ops(path: str | os.PathLike[str], *, flags: Sequence[str] = ()) -> list[str]:
-    """Registers the ops of a C++ file or a shared library, and returns their types, sorted.
+    """Registers the ops of a C++ or CUDA file or a library, and returns their types, sorted.
 
     A source is compiled first, with `flags` added, unless the cache has it. Loading the same file
     again does nothing. After any failure the registry is as it was.
@@ -48,7 +48,7 @@ def load_ops(path: str | os.PathLike[str], *, flags: Sequence[str] = ()) -> list
             return types
         if not _compile.is_whole_library(file):
             raise InvalidValueError(
-                f"expected a .cc, .cpp or .cxx file or a whole shared library, but got {file}"
+                f"expected a .cc, .cpp, .cxx or .cu file or a whole shared library, but got {file}"
             )
         if flags:
             raise InvalidValueError(f"{file} is built already, so it cannot take the flags {flags}")

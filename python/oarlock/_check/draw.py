@@ -116,6 +116,8 @@ class Draw:
         elif kind.kind == "c":
             values = np.empty(shape, np.complex128)
             values.real, values.imag = self._reals(shape), self._reals(shape)
+            # Libraries disagree on whether a product with a complex infinity is infinite or NaN.
+            values[np.isinf(values)] = np.nan
         else:
             values = self._reals(shape)
         return np.asarray(values).astype(kind)

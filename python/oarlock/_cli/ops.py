@@ -20,10 +20,21 @@ _FAMILIES = {
 }
 
 
+_REFERENCE_HEAD = """\
+# Op reference
+
+`oarlock ops --markdown` generates this page. `oarlock ops NAME` adds an op's dtypes and kernels.
+A slot with `?` is optional, and one with `…` takes a list. An attribute without a value is required.
+
+| Op | Meaning | Slots | Attributes | Gradient |
+|---|---|---|---|---|"""
+
+
 def add_command(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "ops", nargs="*", metavar="OP", help="a name to show, or a wildcard to list (default: all)"
     )
+    parser.add_argument("--markdown", action="store_true", help="print them as a reference page")
     selection.add_load(parser)
     parser.set_defaults(run=run)
 
@@ -32,7 +43,9 @@ def run(options: argparse.Namespace) -> None:
     for file in options.load:
         load(file)
     op_types = selection.op_types(options.ops)
-    if set(op_types) == set(options.ops):
+    if options.markdown:
+        print(_reference(op_types))
+    elif set(op_types) == set(options.ops):
         print("\n\n".join(_described(registry.schema(op_type)) for op_type in op_types))
     else:
         print(
@@ -90,3 +103,25 @@ def _described(schema: registry.Schema) -> str:
         if rows:
             lines += ["", title, *(f"  {line}" for line in aligned(rows))]
     return "\n".join(lines)
+
+
+def _reference(op_types: Collection[str]) -> str:
+    """It leaves out the kernels, which depend on the build and the plug-ins."""
+    lines = [_REFERENCE_HEAD]
+    for schema in map(registry.schema, op_types):
+        cells = [
+            f"`{schema.type}`",
+            schema.doc,
+            f"{_slot_list(schema.inputs)} → {_slot_list(schema.outputs)}".strip(),
+            " ".join(
+                f"`{attr.name}`" if attr.default is None else f"`{attr.name}={_default(attr)}`"
+                for attr in schema.attrs
+            ),
+            "yes" if schema.differentiable else "no",
+        ]
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
+def _slot_list(slots: Collection[registry.Slot]) -> str:
+    return ", ".join(slot.name + "…" * slot.list + "?" * slot.optional for slot in slots)

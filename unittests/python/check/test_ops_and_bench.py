@@ -20,7 +20,7 @@ def output(capsys):
 def test_all_ops_are_listed_with_their_places_and_docs(output):
     rows = {line.split()[0]: line for line in output("ops").splitlines()}
     assert list(rows) == registry.op_types()
-    assert re.fullmatch(r"relu +cpu,mkldnn\S* +max\(x, 0\)\.", rows["relu"])
+    assert re.fullmatch(r"relu +cpu,(gpu,)?mkldnn\S* +max\(x, 0\)\.", rows["relu"])
     assert [line.split()[0] for line in output("ops", "pool?d").splitlines()] == [
         "pool2d",
         "pool3d",

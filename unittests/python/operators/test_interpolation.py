@@ -90,7 +90,7 @@ test_bad_input = refusals(
     ("bilinear_interp", "the output's size", IMAGE),
     ("bilinear_interp", "the output's size", IMAGE | {"OutSize": ints(2, -1)}),
     ("bilinear_interp_v2", "scale must be", IMAGE | {"scale": [1.0, 2.0, 3.0]}),
-    ("bilinear_interp_v2", "Scale must be positive", IMAGE | {"Scale": np.float32([0])}),
+    ("bilinear_interp_v2", "Scale must be 1 or 2 positive", IMAGE | {"Scale": np.float32([0])}),
     ("trilinear_interp", "rank 5", IMAGE | {"scale": 2.0}),
     ("nearest_interp", "empty image", {"X": normal(1, 1, 0, 2), "out_h": 1, "out_w": 1}),
 )

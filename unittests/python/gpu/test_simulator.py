@@ -1,0 +1,35 @@
+"""The GPU's own sources, run on the host by unittests/gpu_simulator."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gpu_support import NAME, ROOT, needs_the_build
+
+SIMULATOR = ROOT / "build" / "libsimulated_gpu.so"
+TESTS = ROOT / "unittests" / "python"
+
+pytestmark = [needs_the_build, pytest.mark.skipif(NAME is not None, reason="a device is at hand")]
+
+
+def simulate(*arguments, **settings):
+    environment = {**os.environ, "OARLOCK_PLUGINS": f"simulated={SIMULATOR}", **settings}
+    result = subprocess.run(
+        [sys.executable, "-m", *arguments], env=environment, cwd=ROOT, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_tests_of_a_device():
+    simulate("pytest", "-q", TESTS / "gpu" / "on_device", SIMULATED_GPU_MB="512")
+
+
+def test_the_op_tests():
+    simulate("pytest", "-q", TESTS / "operators", OARLOCK_TEST_ONLY_PLACE="simulated")
+
+
+def test_the_op_tests_where_the_libraries_decline():
+    files = [TESTS / "operators" / name for name in ("test_convolution.py", "test_matmul.py")]
+    simulate("pytest", "-q", *files, OARLOCK_TEST_ONLY_PLACE="simulated", SIMULATED_GPU_DECLINES="1")
