@@ -41,12 +41,6 @@ void InferFromForwardCall(ShapeContext& ctx, const OpCall& call) {
 
 void InferGradientShape(ShapeContext& ctx) {
   const OpDef& def = ctx.def();
-  for (const SlotDef& slot : def.inputs) {
-    OARLOCK_CHECK_AS(kUnimplemented,
-                     !ctx.Has(slot.name) || !kComplexes.Has(ctx.Input(slot.name).dtype),
-                     "gradients of complex values are not implemented, but ", slot.name, " is ",
-                     ctx.Input(slot.name));
-  }
   if (const std::optional<OpCall> call = ForwardCallOf(ctx.call())) {
     InferFromForwardCall(ctx, *call);
   } else {

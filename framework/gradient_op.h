@@ -19,7 +19,6 @@ const OpDef& GradientOpOf(const OpDef& forward);
 // not read all of its inputs.
 std::optional<OpCall> ForwardCallOf(const OpCall& gradient);
 
-// Complex values count, so that they are refused rather than passed over.
 bool CarriesGradient(const TensorMeta& meta);
 
 }  // namespace oarlock

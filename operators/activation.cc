@@ -3,6 +3,8 @@
 
 #include <numbers>
 
+#include "operators/complex.h"
+
 namespace oarlock {
 namespace {
 
@@ -41,10 +43,12 @@ Value SumAlongAxis(const Builder& b, Value x) {
 }
 
 void InferAbs(ShapeContext& ctx) {
-  const TensorMeta& x = ctx.Input("X");
-  if (!kComplexes.Has(x.dtype)) return ctx.Set("Out", x);
-  ctx.Set("Out",
-          x.WithType(x.dtype == DataType::kComplex64 ? DataType::kFloat32 : DataType::kFloat64));
+  ctx.Set("Out", ctx.Input("X").WithType(RealType(ctx.Input("X").dtype)));
+}
+
+Value AbsSlope(const Builder& /*b*/, Value grad, Value x) {
+  if (!IsComplex(x)) return Beyond(x, 0, Where(Above(x, 0), grad, -grad));
+  return Cast(grad, x.dtype()) * (x / Cast(OneIfZero(Abs(x)), x.dtype()));
 }
 
 OpDeclaration Softmax(std::string_view type, std::string_view doc, Slope slope) {
@@ -114,10 +118,7 @@ OARLOCK_REGISTER() {
   Activation("sqrt", "The square root.", "Out", [](B, V g, V y) { return g / (y * 2); });
   Activation("rsqrt", "1 / sqrt(x).", "Out", [](B, V g, V y) { return g * y * y * y / -2; });
   Activation("reciprocal", "1 / x.", "Out", [](B, V g, V y) { return -(g * y * y); });
-  Activation(
-      "abs", "The magnitude.", "X",
-      [](B, V g, V x) { return Beyond(x, 0, Where(Above(x, 0), g, -g)); }, kNumbers)
-      .InferShape(InferAbs);
+  Activation("abs", "The magnitude.", "X", AbsSlope, kNumbers).InferShape(InferAbs);
   Activation("leaky_relu", "x where x > 0, else alpha * x.", "X", [](B b, V g, V x) {
     return Where(Above(x, 0), g, g * b.Float("alpha"));
   }).Attr("alpha", 0.02);

@@ -1,4 +1,5 @@
 // Elementwise primitives of several operands, reductions and the matrix product.
+#include "operators/complex.h"
 #include "operators/declare.h"
 #include "operators/functions.h"
 
@@ -73,7 +74,7 @@ void ShareAmongTies(Builder& b) {
 
 // The product of the other elements, which Out / X is only where none is zero.
 void ProductGradient(Builder& b) {
-  const Value x = b.In("X");
+  const Value x = Conj(b.In("X"));
   const Value is_zero = Equal(x, 0);
   const Value zeros = Cast(is_zero, x.dtype());
   const Value nonzero = Where(is_zero, 1, x);
@@ -100,8 +101,8 @@ void InferMatmul(ShapeContext& ctx) {
 
 void MatmulGradient(Builder& b) {
   const Value grad = b.Grad("Out");
-  b.SetGrad("X", SumTo(Matmul(grad, SwapLastAxes(b.In("Y"))), b.In("X").shape()));
-  b.SetGrad("Y", SumTo(Matmul(SwapLastAxes(b.In("X")), grad), b.In("Y").shape()));
+  b.SetGrad("X", SumTo(Matmul(grad, SwapLastAxes(Conj(b.In("Y")))), b.In("X").shape()));
+  b.SetGrad("Y", SumTo(Matmul(SwapLastAxes(Conj(b.In("X"))), grad), b.In("Y").shape()));
   if (const Value bias = b.In("Bias")) {
     b.SetGrad("Bias", Reshape(SumTo(grad, {grad.shape().back()}), bias.shape()));
   }
@@ -114,9 +115,9 @@ OARLOCK_REGISTER() {
   Arithmetic("prim.add", "X + Y.", kNumbers, [](V, V, V, V g) { return std::pair(g, g); });
   Arithmetic("prim.sub", "X - Y.", kNumbers, [](V, V, V, V g) { return std::pair(g, -g); });
   Arithmetic("prim.mul", "X * Y.", kNumbers,
-             [](V x, V y, V, V g) { return std::pair(g * y, g * x); });
+             [](V x, V y, V, V g) { return std::pair(g * Conj(y), g * Conj(x)); });
   Arithmetic("prim.div", "X / Y; integers round towards zero.", kNumbers,
-             [](V, V y, V out, V g) { return std::pair(g / y, -(g / y * out)); });
+             [](V, V y, V out, V g) { return std::pair(g / Conj(y), -(g / Conj(y) * Conj(out))); });
   Arithmetic("prim.floordiv", "X / Y, rounded down.", kReals,
              [](V, V, V, V) { return std::pair(V{}, V{}); });
   Arithmetic("prim.mod", "The remainder of X / Y, with the sign of Y.", kReals,

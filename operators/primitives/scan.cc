@@ -1,4 +1,5 @@
 // Running sums, products and log-sum-exps.
+#include "operators/complex.h"
 #include "operators/declare.h"
 #include "operators/moves.h"
 
@@ -21,8 +22,8 @@ Value Recurrence(Value terms, Value factors, int64_t axis, int64_t ahead) {
 Value ExpRatio(Value a, Value b) { return Call("exp", {Where(Equal(a, b), 0, a - b)}); }
 
 void ScanGradient(Builder& b) {
-  const Value x = b.In("X");
-  const Value out = b.In("Out");
+  const Value x = Conj(b.In("X"));
+  const Value out = Conj(b.In("Out"));
   const Value grad = b.Grad("Out");
   const int64_t axis = NormalizeAxis(b.Int("axis"), x.rank());
   const int64_t ahead = b.Bool("reverse") ? -1 : 1;

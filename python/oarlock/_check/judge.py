@@ -10,6 +10,7 @@ from oarlock import registry
 from oarlock._check import journal
 from oarlock._check.reference import (
     Reference,
+    is_inexact,
     largest_input,
     outputs_of,
     precision_of,
@@ -126,7 +127,7 @@ def gradient_slots(run: Run) -> tuple[list[str], list[str]]:
 
     def carries(value: Value, array: Array, slots: tuple[registry.Slot, ...]) -> bool:
         is_named = any(slot.name == value.slot + GRAD for slot in slots)
-        return is_named and is_float(array.dtype) and not case.slot_of(value).no_grad
+        return is_named and is_inexact(array) and not case.slot_of(value).no_grad
 
     return (
         [v.name for v in case.inputs if carries(v, v.data, backward.outputs)],
@@ -138,9 +139,9 @@ def _gradient_checks(run: Run, exact: Run) -> list[GradientCheck]:
     """Of all inputs at once, and of one alone, which leaves the kernel's other outputs null."""
     inputs, outputs = gradient_slots(run)
     arrays = [value.data for value in run.case.inputs] + [run.output(name) for name in outputs]
-    if not inputs or not outputs or any(exact.case.input(n).data.itemsize < 8 for n in inputs):
+    if not inputs or not outputs or any(exact.case.input(n).data.real.itemsize < 8 for n in inputs):
         return []
-    if any(array.dtype.kind == "c" or not np.isfinite(wide(array)).all() for array in arrays):
+    if any(not np.isfinite(wide(array)).all() for array in arrays):
         return []
     # Such inputs lie on every kink, where each element costs two runs.
     if _is_in_halves(run.case) and sum(array.size for array in arrays) > _MOST_AT_KINKS:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import registry
-from oarlock.testing._precision import Array, from_bits, is_float
+from oarlock.testing._precision import Array, as_precise, from_bits, is_float, is_inexact
 
 GRAD = "@GRAD"
 _CODES = {"float32": 5, "float64": 6}
@@ -86,7 +86,9 @@ class Case:
     def widened(self, dtype: str = "float64") -> "Case":
         """The same call in that dtype, with no request for a back end."""
         inputs = tuple(
-            replace(value, array=value.data.astype(dtype)) if is_float(value.data.dtype) else value
+            replace(value, array=as_precise(value.data, dtype))
+            if is_inexact(value.data.dtype)
+            else value
             for value in self.inputs
         )
         attrs = {

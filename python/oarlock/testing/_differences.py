@@ -13,7 +13,9 @@ from oarlock.testing._precision import (
     Array,
     coarsest,
     fits_float32,
+    from_parts,
     largest_finite,
+    parts,
 )
 from oarlock.testing._run import Run
 
@@ -40,7 +42,7 @@ class Differences:
         self._run = run
         self._input = self._run.case.input(name)
         self._outputs = list(weights)
-        self.point = self._input.data.ravel()
+        self.point = parts(self._input.data)
 
         at_point = self._read()
         if not np.array_equal(at_point, self._evaluate(self.point), equal_nan=True):
@@ -102,7 +104,7 @@ class Differences:
         return change
 
     def _evaluate(self, point: Array) -> Array:
-        self._run.set_input(self._input, point.reshape(self._input.data.shape))
+        self._run.set_input(self._input, from_parts(point, self._input.data))
         self._run.forward()
         return self._read()
 
@@ -117,7 +119,7 @@ def term_size(point: Array, outputs: Array, weights: Array) -> float:
 
 
 def flat(arrays: Iterable[Array]) -> Array:
-    return np.concatenate([array.astype(np.float64, copy=False).ravel() for array in arrays])
+    return np.concatenate([parts(array).astype(np.float64, copy=False) for array in arrays])
 
 
 def _unit(point: Array) -> float:

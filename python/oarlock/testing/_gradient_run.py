@@ -9,7 +9,7 @@ from oarlock import registry
 from oarlock.fluid import core
 from oarlock.testing._case import GRAD, Case, Value, output_variable
 from oarlock.testing._flags import audited
-from oarlock.testing._precision import Array
+from oarlock.testing._precision import Array, as_precise
 from oarlock.testing._program import CaseProgram
 from oarlock.testing._run import describe
 
@@ -32,7 +32,7 @@ class GradientRun:
         self.forward_kernels = self._program.last_kernels()
 
     def widened(self, place: core.Place, dtype: str) -> "GradientRun":
-        seeds = {name: seed.astype(dtype) for name, seed in self._seeds.items()}
+        seeds = {name: as_precise(seed, dtype) for name, seed in self._seeds.items()}
         return GradientRun(self._forward_case.widened(dtype), place, seeds, self._sources)
 
     def set_input(self, value: Value, array: Array) -> None:

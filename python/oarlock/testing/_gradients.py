@@ -22,7 +22,8 @@ from oarlock.testing._precision import (
     coarsest,
     fits_float32,
     from_bits,
-    is_float,
+    from_parts,
+    is_inexact,
     largest_finite,
 )
 from oarlock.testing._run import Run
@@ -112,12 +113,12 @@ def _judge(
                 f"expected {value.dtype} {list(value.shape)}"
             )
         precision = coarsest(gradient.dtype, *(seed.dtype for seed in seeds.values()))
-        actual = gradient.astype(np.float64).ravel()
+        actual = flat([gradient])
         if check.given_gradients is None:
             differences = Differences(
                 finest(run, check.numeric_place), name, seeds, precision is not FLOAT64
             )
-            again = rescaled[name].astype(np.float64).ravel() / _RESCALE
+            again = flat([rescaled[name]]) / _RESCALE
             floor = _rounding_floor(differences, actual, again, precision)
             search = _Search(differences, actual, floor, check.max_relative_error, random)
             wide = flat([unrounded.get(name, gradient)])
@@ -126,13 +127,14 @@ def _judge(
             if not fits_float32(wide) and precision is not FLOAT64:
                 mismatches = _or_else(mismatches, _shared(differences, actual, wide, check, random))
         else:
-            given = _given(where, check.given_gradients[position], value.shape)
+            given = _given(where, check.given_gradients[position], value)
             terms = term_size(flat([value]), flat(map(run.output, seeds)), flat(seeds.values()))
             mismatches = _against_given(actual, given, terms, precision, check.max_relative_error)
         with np.errstate(invalid="ignore", over="ignore"):
             found = list(islice(mismatches, _MOST_REPORTED))
         if found:
-            raise AssertionError(f"{where} {_report(found, value.shape)}")
+            shape = (*value.shape, 2) if value.dtype.kind == "c" else value.shape
+            raise AssertionError(f"{where} {_report(found, shape)}")
     return gradients
 
 
@@ -187,7 +189,7 @@ def _check_request(run: Run, check: GradientCheck) -> None:
     dtypes = [(case.input(name), case.input(name).data.dtype) for name in check.inputs]
     dtypes += [(case.output(name), run.output(name).dtype) for name in check.outputs]
     for value, dtype in dtypes:
-        if case.slot_of(value).no_grad or not is_float(dtype):
+        if case.slot_of(value).no_grad or not is_inexact(dtype):
             raise AssertionError(f"{case.op_type}: {value.name} ({dtype}) carries no gradient")
     inputs = [case.input(name).data for name in check.inputs]
     outputs = [run.output(name) for name in check.outputs]
@@ -214,15 +216,15 @@ def _output_gradients(
         output = run.output(name)
         if check.given_seeds is not None:
             where = f"{run.case.op_type}: the gradient of {name}"
-            seed = _given(where, check.given_seeds[position], output.shape)
+            seed = _given(where, check.given_seeds[position], output)
         elif check.given_gradients is not None:
             # Such arrays were worked out for Paddle's loss, the average of the outputs' means.
-            seed = np.full(output.size, 1 / (len(check.outputs) * max(output.size, 1)))
+            seed = flat([np.ones_like(output)]) / (len(check.outputs) * max(output.size, 1))
         else:
-            finite = np.isfinite(output.astype(np.float64)).ravel()
+            finite = np.isfinite(flat([output]))
             # Of sizes on both sides of 1, where a gradient that is clipped would show.
-            seed = np.where(finite, 1.5 * _signed(random, output.size), 0)
-        seeds[name] = seed.astype(output.dtype).reshape(output.shape)
+            seed = np.where(finite, 1.5 * _signed(random, finite.size), 0)
+        seeds[name] = from_parts(seed, output)
     return seeds
 
 
@@ -232,11 +234,11 @@ def _signed(random: np.random.Generator, count: int) -> Array:
     return np.asarray(drawn + np.copysign(0.5, drawn))
 
 
-def _given(where: str, entry: Any, shape: tuple[int, ...]) -> Array:
-    array = from_bits(np.asarray(entry))
+def _given(where: str, entry: Any, like: Array) -> Array:
+    array, shape = from_bits(np.asarray(entry)), like.shape
     if array.shape != shape and (array.shape, shape) != ((), (1,)):
         raise AssertionError(f"{where} has shape {list(shape)}, but {list(array.shape)} was given")
-    return array.astype(np.float64).ravel()
+    return flat([array.astype(np.complex128 if like.dtype.kind == "c" else np.float64)])
 
 
 def _against_given(

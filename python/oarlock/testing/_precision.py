@@ -40,6 +40,25 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or dtype == BFLOAT16
 
 
+def is_inexact(dtype: DType) -> bool:
+    return is_float(dtype) or dtype.kind == "c"
+
+
+def as_precise(array: Array, dtype: str) -> Array:
+    """The array with floats of that dtype, which for complex numbers is that of their parts."""
+    return array.astype(np.result_type(dtype, np.complex64) if array.dtype.kind == "c" else dtype)
+
+
+def parts(array: Array) -> Array:
+    """A vector of the array's real numbers, of which a complex element has two."""
+    return array.ravel().view(array.real.dtype) if array.dtype.kind == "c" else array.ravel()
+
+
+def from_parts(vector: Array, like: Array) -> Array:
+    """Undoes `parts`."""
+    return vector.astype(like.real.dtype).view(like.dtype).reshape(like.shape)
+
+
 def coarsest(*dtypes: DType) -> Precision:
     """The lowest precision among these dtypes. Integers count as exact."""
     known = (_BY_NAME.get(dtype.name, FLOAT64) for dtype in dtypes)

@@ -10,7 +10,7 @@ from oarlock.fluid import core
 from oarlock.fluid.op import Operator
 from oarlock.testing._case import GRAD, Case, Value, names_by_slot, output_variable
 from oarlock.testing._flags import audited
-from oarlock.testing._precision import Array, is_float
+from oarlock.testing._precision import Array, is_inexact
 from oarlock.testing._program import dense
 
 _UNWANTED = "@EMPTY@"
@@ -88,7 +88,7 @@ class Run:
         # A variable that fills several places gets a part from each.
         parts = [
             (value, f"{value.name}{GRAD}@{position}")
-            if is_float(value.data.dtype) and value.name not in unwanted
+            if is_inexact(value.data.dtype) and value.name not in unwanted
             else (value, _UNWANTED)
             for position, value in enumerate(self.case.inputs)
             if value.slot + GRAD in gives
