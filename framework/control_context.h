@@ -20,6 +20,8 @@ class ControlContext : public OpContext {
   // Whether anything reads the output.
   virtual bool IsNeeded(std::string_view slot, size_t index) const = 0;
   virtual const OpDesc& desc() const = 0;
+  // Lives as long as the op, for one that remembers its earlier runs.
+  virtual std::weak_ptr<const OpDesc> identity() const { return {}; }
   // Where its values belong: the Plan's device, or else the CPU.
   virtual Place place() const { return {}; }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "framework/passes/op_names.h"
+
 namespace oarlock {
 namespace {
 
@@ -65,7 +67,7 @@ class GraphBuilder {
     for (const ValueId id : graph_.outputs) needed[id] = true;
     std::vector<GraphOp> kept;
     for (auto op = graph_.ops.rbegin(); op != graph_.ops.rend(); ++op) {
-      bool is_needed = false;
+      bool is_needed = std::ranges::count(op_names::kWithEffects, op->call.def->type) > 0;
       ForEachValue(op->call.outputs, [&](ValueId id) { is_needed = is_needed || needed[id]; });
       if (!is_needed) continue;
       ForEachValue(op->call.inputs, [&](ValueId id) { needed[id] = true; });

@@ -83,6 +83,7 @@ class Plan::Control final : public ControlContext {
   }
 
   const OpDesc& desc() const override { return *plan_.graph_.ops[index_].desc; }
+  std::weak_ptr<const OpDesc> identity() const override { return plan_.graph_.ops[index_].desc; }
 
   std::vector<Variable> RunBlock(const NamedValues& inputs, const Strings& outputs,
                                  uint64_t pass) override {

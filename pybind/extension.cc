@@ -4,6 +4,7 @@
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include "framework/control_context.h"
 #include "framework/gradient_op.h"
 #include "framework/storage.h"
 #include "pybind/bindings.h"
@@ -123,9 +124,57 @@ void RegisterPythonOp(const std::string& type, const std::string& doc, const Str
   callbacks.inc_ref();
 }
 
+// Hands copies of the tensors, by slot, to `runner` of fluid.layers, which returns those of
+// `output`.
+void RunFunction(ControlContext& ctx, const char* runner, std::string_view output) {
+  InPython([&] {
+    py::dict inputs;
+    for (const SlotDef& slot : ctx.def().inputs) {
+      const Strings& names = ctx.desc().Input(slot.name);
+      py::list tensors;
+      for (size_t i = 0; i < names.size(); ++i) {
+        const Variable& value = ctx.In(slot.name, i);
+        OARLOCK_CHECK_AS(kState, value.kind() == VarKind::kTensor || slot.name != "X",
+                         "input X must hold tensors, but '", names[i], "' holds none");
+        tensors.append(value.kind() == VarKind::kTensor && value.initialized()
+                           ? py::cast(TensorHandle(value.tensor().On(nullptr).Clone()))
+                           : py::none());
+      }
+      inputs[py::str(slot.name)] = tensors;
+    }
+    const py::list results = Call(FromPackage("oarlock.fluid.layers.effects", runner),
+                                  py::make_tuple(inputs, AttributesOf(ctx)));
+    OARLOCK_CHECK(ctx.OutputCount(output) == results.size(), "output ", output, " must have ",
+                  results.size(), " variables, but got ", ctx.OutputCount(output));
+    for (size_t i = 0; i < results.size(); ++i)
+      ctx.Set(output, i, Initialized(results[i].cast<TensorHandle>()).Clone());
+  });
+}
+
+OpDeclaration FunctionOp(std::string_view type, std::string_view doc) {
+  return Op(type)
+      .Doc(doc)
+      .Input("X", kAnyType, kList | kOptional)
+      .Attr("forward_callable_id", 0)
+      .Attr("backward_callable_id", -1)
+      .Attr("backward_skip_vars", Strings{});
+}
+
+void DeclareFunctionOps() {
+  FunctionOp("py_func", "Calls a Python function that fluid.layers.py_func was given.")
+      .Output("Out", kList | kOptional)
+      .Control([](ControlContext& ctx) { RunFunction(ctx, "_run_forward", "Out"); });
+  FunctionOp("py_func_grad", "The gradient of py_func.")
+      .Input("Out", kAnyType, kList | kOptional)
+      .Input("Out@GRAD", kAnyType, kList | kOptional)
+      .Output("X@GRAD", kList | kOptional)
+      .Control([](ControlContext& ctx) { RunFunction(ctx, "_run_backward", "X@GRAD"); });
+}
+
 }  // namespace
 
 void BindExtensions(py::module_& module) {
+  DeclareFunctionOps();
   module.def("register_python_op", RegisterPythonOp);
   module.def("load_op_library", LoadOpLibrary);
   module.def("load_plugin", LoadPlugin);

@@ -18,4 +18,7 @@ inline constexpr std::string_view kSum = "sum";
 inline constexpr std::string_view kSumArrays = "prim.sum_arrays";
 inline constexpr std::string_view kTranspose = "prim.transpose";
 
+// These run even if nothing reads their outputs.
+inline constexpr std::string_view kWithEffects[] = {"print", "py_func"};
+
 }  // namespace oarlock::op_names

@@ -125,7 +125,7 @@ class _PythonOp:
         results = _call("forward", self.forward, (inputs, attrs), self.outputs, self.outputs)
         hint = " Without infer_shape, it is like the first input." if not self.infer_shape else ""
         for slot, output in outputs.items():
-            _store(f"forward must give {slot}", results[slot], output, hint)
+            store_result(f"forward must give {slot}", results[slot], output, hint)
 
     def run_backward(self, given: Arrays, gradients: Arrays, attrs: Attrs) -> None:
         assert self.backward
@@ -141,7 +141,16 @@ class _PythonOp:
             if results.get(slot) is None:
                 gradient[...] = 0
             else:
-                _store(f"backward must give the gradient of {slot}", results[slot], gradient)
+                store_result(f"backward must give the gradient of {slot}", results[slot], gradient)
+
+
+def call_user(role: str, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """Its exception becomes one of ours, so that the op is named."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        kind = next(ours for builtin, ours in _RAISED_AS if isinstance(error, builtin))
+        raise kind(f"its {role} raised {type(error).__name__}: {error}") from error
 
 
 def _call(
@@ -151,11 +160,7 @@ def _call(
     allowed: tuple[str, ...],
     required: tuple[str, ...] = (),
 ) -> Mapping[str, Any]:
-    try:
-        results = function(*arguments)
-    except Exception as error:
-        kind = next(ours for builtin, ours in _RAISED_AS if isinstance(error, builtin))
-        raise kind(f"its {role} raised {type(error).__name__}: {error}") from error
+    results = call_user(role, function, arguments)
     if not isinstance(results, Mapping):
         raise InvalidTypeError(
             f"its {role} must return a dict by slot, but got {type(results).__name__}"
@@ -178,7 +183,7 @@ def _described(slot: str, given: Any, default: int) -> tuple[int, list[int]]:
     return _dtypes.to_var_type(getattr(given, "dtype", default)), [int(size) for size in shape]
 
 
-def _store(duty: str, result: Any, target: NDArray[Any], hint: str = "") -> None:
+def store_result(duty: str, result: Any, target: NDArray[Any], hint: str = "") -> None:
     try:
         array = np.asarray(result)
     except ValueError as error:

@@ -20,6 +20,7 @@ _NOT_ON_TENSORS = {
         "lod_array_length",
         "prim.sum_arrays",
     ),
+    "it calls a function of a Program": ("py_func*",),
     "it takes or gives SelectedRows": (
         "prim.merge_rows",
         "prim.row_mask",

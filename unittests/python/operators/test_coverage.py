@@ -7,8 +7,15 @@ import pytest
 from oarlock import registry
 from op_support.suite import classes_in
 
-# These take blocks or arrays, so whole Programs test them.
-CONTROL_FLOW = {"while", "write_to_array", "read_from_array", "lod_array_length"}
+# These take blocks or arrays, or run for their effects, so whole Programs test them.
+CONTROL_FLOW = {
+    "while",
+    "write_to_array",
+    "read_from_array",
+    "lod_array_length",
+    "print",
+    "py_func",
+}
 
 
 @pytest.fixture(scope="module")

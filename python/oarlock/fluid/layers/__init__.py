@@ -82,6 +82,7 @@ from oarlock.fluid.layers.convolution import (
     unfold,
 )
 from oarlock.fluid.layers.dense import add_position_encoding, dropout, embedding, fc
+from oarlock.fluid.layers.effects import Print, py_func
 from oarlock.fluid.layers.loss import (
     accuracy,
     cross_entropy,
@@ -141,6 +142,7 @@ from oarlock.fluid.layers.tensor import (
 )
 
 __all__ = [
+    "Print",
     "While",
     "abs",
     "accuracy",
@@ -222,6 +224,7 @@ __all__ = [
     "pool2d",
     "pool3d",
     "pow",
+    "py_func",
     "reciprocal",
     "reduce_all",
     "reduce_any",
