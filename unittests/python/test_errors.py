@@ -229,10 +229,10 @@ def test_a_warning_may_be_an_error(exe):
     [
         (MemoryError, lambda: ops.fill_constant(shape=[2**58])),
         (IndexError, lambda: fluid.Program().block(2)),
-        (NotImplementedError, lambda: ops.square_grad(X=[1j], **{"Out@GRAD": [1j]})),
+        (NotImplementedError, lambda: fluid.layers.assign(np.array([1j]))),
     ],
 )
-def test_errors_are_built_ins_too_and_cross_processes(kind, call):
+def test_errors_are_built_ins_too_and_cross_processes(exe, kind, call):
     with pytest.raises(kind) as caught:
         call()
     copy = pickle.loads(pickle.dumps(caught.value))
