@@ -141,7 +141,7 @@ void Unpool(std::string_view type, int64_t rank, const char* format) {
         ctx.ExpectShape("Indices", x.shape);
         ctx.Set("Out", x.WithShape(WithImage(x.shape, Unpooled(ctx))));
       })
-      .Decompose({"prim.last_writer"}, [](Builder& b) {
+      .Decompose({"prim.take_along_axis"}, [](Builder& b) {
         const Value x = WithFlatImage(b.In("X"));
         const Shape& shape = b.Output("Out").shape;
         const Value index = WithFlatImage(b.In("Indices"));
