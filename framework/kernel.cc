@@ -47,11 +47,11 @@ Tensor& KernelContext::OutputTensor(std::string_view slot, size_t index) const {
   return OutputVariable(slot, index).mutable_tensor();
 }
 
-Tensor& KernelContext::AllocateOutput(std::string_view slot, Shape shape) const {
-  const TensorMeta& meta = Output(slot);
+Tensor& KernelContext::AllocateOutput(std::string_view slot, Shape shape, size_t index) const {
+  const TensorMeta& meta = Output(slot, index);
   OARLOCK_CHECK_AS(kState, !IsKnown(meta.shape) && MayEqual(meta.shape, shape), "its kernel gives ",
                    slot, " the shape ", shape, ", but InferShape said ", meta.shape);
-  return OutputTensor(slot) = is_audit() ? (*audit_)(OutputId(slot, 0), shape)
+  return OutputTensor(slot, index) = is_audit() ? (*audit_)(OutputId(slot, index), shape)
                                          : Tensor(meta.dtype, std::move(shape), meta.device);
 }
 

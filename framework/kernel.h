@@ -40,7 +40,7 @@ class KernelContext : public OpContext {
   }
 
   // For an output whose shape InferShape left unknown.
-  Tensor& AllocateOutput(std::string_view slot, Shape shape) const;
+  Tensor& AllocateOutput(std::string_view slot, Shape shape, size_t index = 0) const;
 
   template <class T>
   T* Scratch() const {

@@ -72,6 +72,55 @@ void DecomposeBoxCoder(Builder& b) {
   b.Set("OutputBox", Concat({middle - reach, middle + reach - FarCorner(b)}, 2));
 }
 
+void InferClip(ShapeContext& ctx) {
+  const TensorMeta& boxes = ctx.InputOfRank("Input", 2, kMaxRank);
+  OARLOCK_CHECK(boxes.shape.back() == kUnknown || boxes.shape.back() % 4 == 0,
+                "input Input must end in boxes of 4 numbers, but got ", boxes);
+  ctx.ExpectShape("ImInfo", {kUnknown, 3});
+  const int64_t images = ctx.Input("ImInfo").shape[0];
+  if (!boxes.lod.empty() || !MayEqual(boxes.shape[0], images))
+    ExpectImageCount(ctx, "Input", {}, images);
+  ctx.Set("Output", boxes);
+}
+
+void DecomposeClip(Builder& b) {
+  const Value boxes = b.In("Input");
+  const int64_t rows = boxes.shape()[0];
+  const Values info = Split(Cast(b.In("ImInfo"), boxes.dtype()), 1, {1, 1, 1});
+  Value far = Call("round", {Concat({info[1], info[0]}, 1) / info[2]}) - 1;
+  if (!boxes.meta().lod.empty()) far = Gather(far, ImageOfEachRow(b, "Input"), 0);
+  const Value points = Reshape(boxes, {rows, Numel(boxes.shape(), 1, boxes.rank()) / 2, 2});
+  b.Set("Output",
+        Reshape(AtLeast(Min(points, Reshape(far, {far.shape()[0], 1, 2})), 0), boxes.shape()));
+}
+
+void InferDecodeAndAssign(ShapeContext& ctx) {
+  ctx.ExpectShape("PriorBox", {kUnknown, 4});
+  const TensorMeta& priors = ctx.Input("PriorBox");
+  for (const char* slot : {"PriorBoxVar", "TargetBox"}) ctx.ExpectSameType(slot, "PriorBox");
+  ctx.ExpectNumel("PriorBoxVar", 4);
+  ctx.ExpectShape("BoxScore", {priors.shape[0], kUnknown});
+  ctx.ExpectShape("TargetBox", {priors.shape[0], MultiplySizes(ctx.Input("BoxScore").shape[1], 4)});
+  ctx.Set("DecodeBox", ctx.Input("TargetBox"));
+  ctx.Set("OutputAssignBox", priors);
+}
+
+void DecomposeDecodeAndAssign(Builder& b) {
+  const Shape shape = b.Input("BoxScore").shape;
+  const Values prior = Halves(ListedAlong(b.In("PriorBox"), 0));
+  const Value size = prior[1] - prior[0] + 1;
+  const Value targets = Reshape(b.In("TargetBox"), {shape[0], shape[1], 4});
+  const Values offsets = Halves(b.Has("PriorBoxVar") ? targets * Flat(b.In("PriorBoxVar")) : targets);
+  const Value middle = prior[0] + (offsets[0] + 0.5) * size;
+  const Value reach = Exp(Min(offsets[1], Scalar(size, b.Float("box_clip")))) * size / 2;
+  const Value boxes = Concat({middle - reach, middle + reach - 1}, 2);
+  b.Set("DecodeBox", Reshape(boxes, b.Input("TargetBox").shape));
+  if (shape[1] < 2) return b.Set("OutputAssignBox", b.In("PriorBox"));
+  const Value best = ArgSort(SliceAxis(b.In("BoxScore"), 1, 1, shape[1] - 1), 1, 1, true) + 1;
+  b.Set("OutputAssignBox",
+        Reshape(TakeAlong(boxes, Broadcast(Leading(best, 3), {shape[0], 1, 4}), 1), {shape[0], 4}));
+}
+
 void InferPolygon(ShapeContext& ctx) {
   const TensorMeta& input = ctx.InputOfRank("Input", 4, 4);
   OARLOCK_CHECK(input.shape[1] == kUnknown || input.shape[1] % 2 == 0,
@@ -177,6 +226,28 @@ OARLOCK_REGISTER() {
       .NotDifferentiable()
       .InferShape(InferBoxCoder)
       .Decompose({"prim.mul"}, DecomposeBoxCoder);
+
+  Op("box_clip")
+      .Doc("The boxes, cut to their image at its first size. ImInfo is (height, width, scale).")
+      .Input("Input", kFloats)
+      .Input("ImInfo", kFloats)
+      .Output("Output")
+      .NotDifferentiable()
+      .InferShape(InferClip)
+      .Decompose({"prim.max", "prim.min"}, DecomposeClip);
+
+  Op("box_decoder_and_assign")
+      .Doc("Each prior moved by the offsets of each class, and by those of the best but class 0.")
+      .Input("PriorBox", kFloats)
+      .Input("PriorBoxVar", kFloats, kOptional)
+      .Input("TargetBox", kFloats)
+      .Input("BoxScore", kFloats)
+      .Output("DecodeBox")
+      .Output("OutputAssignBox")
+      .Attr("box_clip", 4.135)
+      .NotDifferentiable()
+      .InferShape(InferDecodeAndAssign)
+      .Decompose({"exp", "prim.take_along_axis"}, DecomposeDecodeAndAssign);
 
   Op("polygon_box_transform")
       .Doc(

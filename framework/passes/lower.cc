@@ -5,6 +5,7 @@
 #include "framework/gradient_op.h"
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
+#include "framework/summary.h"
 
 namespace oarlock {
 namespace {
@@ -32,7 +33,7 @@ Ints DoubleBitsOf(const Tensor& tensor) {
   return bits;
 }
 
-class Lowerer final : public Lowering {
+class Lowerer final : public Lowering, public Summarizer {
  public:
   using Explain = std::function<std::string(const std::string&)>;
 
@@ -77,6 +78,8 @@ class Lowerer final : public Lowering {
       values.push_back(std::bit_cast<double>(bits));
     return values;
   }
+
+  Ints Summarize(ValueId id, Summary summary) override { return Guarded(id, summary); }
 
   void Describe(OpCall& call) override {
     ForEachValue(call.inputs, [&](ValueId id) {

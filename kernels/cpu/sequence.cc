@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/indices.h"
+#include "kernels/cpu/sequences.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/cpu/types.h"
 #include "kernels/functors/sequence.h"
@@ -11,21 +12,13 @@
 namespace oarlock::cpu {
 namespace {
 
-const Ints& InnermostOffsets(const KernelContext& ctx) {
-  const Ints& offsets = ctx.InputTensor("X").lod().back();
-  OARLOCK_CHECK(offsets.back() == ctx.Input("X").shape[0],
-                "the sequences of input X must add up to its ", ctx.Input("X").shape[0],
-                " rows, but add up to ", offsets.back());
-  return offsets;
-}
-
 using functors::PoolType;
 using functors::Selection;
 
 // Calls visit(offset in the result, column, selection) for each element of the result.
 template <class T, class Visitor>
 void ForEachPooled(const KernelContext& ctx, const Visitor& visit) {
-  const Ints& offsets = InnermostOffsets(ctx);
+  const Ints& offsets = InnermostOffsets(ctx, "X");
   const int64_t sequences = std::ssize(offsets) - 1;
   const int64_t width = RowSize(ctx.Input("X"));
   const PoolType type = functors::PoolTypeNamed(ctx.String("pooltype"));
@@ -72,7 +65,7 @@ void SequencePoolGradient(const KernelContext& ctx) {
 template <class T>
 void PositionEncoding(const KernelContext& ctx) {
   const Shape& shape = ctx.Input("X").shape;
-  const Ints* offsets = shape.size() == 2 ? &InnermostOffsets(ctx) : nullptr;
+  const Ints* offsets = shape.size() == 2 ? &InnermostOffsets(ctx, "X") : nullptr;
   const int64_t half = shape.back() / 2;
   T* out = ctx.Out<T>("Out");
   ParallelFor(Numel(shape) / shape.back(), GrainFor(32 * half), [&](int64_t begin, int64_t end) {

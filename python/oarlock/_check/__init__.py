@@ -5,3 +5,4 @@ from oarlock._check import box_recipes as box_recipes
 from oarlock._check import indexing_recipes as indexing_recipes
 from oarlock._check import matrix_recipes as matrix_recipes
 from oarlock._check import numeric_recipes as numeric_recipes
+from oarlock._check import region_recipes as region_recipes

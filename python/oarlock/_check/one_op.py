@@ -19,6 +19,7 @@ _NOT_ON_TENSORS = {
         "write_to_array*",
         "lod_array_length",
         "prim.sum_arrays",
+        "beam_search_decode",
     ),
     "it calls a function of a Program": ("py_func*",),
     "it takes or gives SelectedRows": (

@@ -13,6 +13,7 @@ CONTROL_FLOW = {
     "write_to_array",
     "read_from_array",
     "lod_array_length",
+    "beam_search_decode",
     "print",
     "py_func",
 }
