@@ -6,7 +6,6 @@
 namespace oarlock {
 namespace {
 
-constexpr DataTypes kWideFloats{DataType::kFloat32, DataType::kFloat64};
 
 // A seed of 0 draws new numbers on each run.
 OpDeclaration Distribution(std::string_view type, std::string_view doc) {

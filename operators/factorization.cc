@@ -272,7 +272,7 @@ OARLOCK_REGISTER() {
 
   Op("eig")
       .Doc("The complex eigenvalues of X, in no order, and its right eigenvectors of length 1.")
-      .Input("X", DataTypes{DataType::kFloat32, DataType::kFloat64} | kComplexes)
+      .Input("X", kWideFloats | kComplexes)
       .Output("Eigenvalues")
       .Output("Eigenvectors")
       .InferShape([](ShapeContext& ctx) {

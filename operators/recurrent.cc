@@ -1,6 +1,4 @@
 // Recurrent layers, unrolled over the steps of their longest sequence.
-#include <algorithm>
-
 #include "framework/gradient_op.h"
 #include "operators/functions.h"
 #include "operators/sequences.h"
@@ -30,15 +28,13 @@ Values Unroll(const Batch& batch, Value inputs, Values& states, bool reverse, co
 Value Tanh(Value x) { return Call("tanh", {x}); }
 Values Gates(Value x, int64_t count) { return Split(x, 1, Ints(count, x.shape()[1] / count)); }
 
-// In the order of gru_unit's codes.
-const std::initializer_list<std::string_view> kActivations{"identity", "sigmoid", "tanh", "relu"};
-
-int64_t ActivationCode(const OpContext& ctx, std::string_view attr) {
-  return std::ranges::find(kActivations, ctx.Choice(attr, kActivations)) - kActivations.begin();
-}
+// Where the sigmoid of Paddle's layers over a LoD stops rising.
+constexpr double kLargestLogit = 13;
 
 Value Activated(const Builder& b, std::string_view attr, Value x) {
-  return b.String(attr) == "identity" ? x : Call(b.String(attr), {x});
+  const std::string& name = b.String(attr);
+  if (name == "sigmoid") return Sigmoid(Min(x, Scalar(x, kLargestLogit)));
+  return name == "identity" ? x : Call(name, {x});
 }
 
 Value Clipped(const Builder& b, std::string_view attr, Value x) {
@@ -57,7 +53,7 @@ void InferLayer(ShapeContext& ctx, int64_t gates) {
   const int64_t count = SequenceCount(ctx, InputSlot(ctx));
   for (const SlotDef& slot : ctx.def().inputs) ctx.ExpectSameType(slot.name, InputSlot(ctx));
   for (const AttrDef& attr : ctx.def().attrs) {
-    if (attr.name.ends_with("activation")) ActivationCode(ctx, attr.name);
+    if (attr.name.ends_with("activation")) ctx.Choice(attr.name, {"identity", "sigmoid", "tanh", "relu"});
   }
   const int64_t hidden = ctx.InputOfRank(WeightSlot(ctx), 2, 2).shape[0];
   const int64_t cells =
@@ -115,12 +111,18 @@ void DecomposeLstm(Builder& b) {
 }
 
 void DecomposeGru(Builder& b) {
+  const int64_t size = b.Input(WeightSlot(b)).shape[0];
+  // The weights are two matrices, one after the other in memory.
+  const Values weights = Split(Flat(b.In(WeightSlot(b))), 0, {2 * size * size, size * size});
   RunLayer(b, {{"H0", "Hidden"}}, [&](Value x, const Values& states) {
-    return Values{CallAll("gru_unit", {x, states[0], b.In(WeightSlot(b))},
-                          {{"activation", ActivationCode(b, "activation")},
-                           {"gate_activation", ActivationCode(b, "gate_activation")},
-                           {"origin_mode", b.Bool("origin_mode")}})
-                      .back()};
+    const Value last = states[0];
+    const Values parts = Split(x, 1, {2 * size, size});
+    const Value sums = parts[0] + Matmul(last, Reshape(weights[0], {size, 2 * size}));
+    const Values gates = Gates(Activated(b, "gate_activation", sums), 2);
+    const Value fresh = Activated(
+        b, "activation", parts[1] + Matmul(gates[1] * last, Reshape(weights[1], {size, size})));
+    return Values{b.Bool("origin_mode") ? fresh + gates[0] * (last - fresh)
+                                        : last + gates[0] * (fresh - last)};
   });
 }
 

@@ -7,6 +7,8 @@ namespace {
 
 // The most samples, over half a pixel apart, that can reach one pixel; and one to spare.
 constexpr int64_t kSamplesInReach = 5;
+// In pixels: a point this close to a line is on it.
+constexpr double kNear = 1e-4;
 
 Value Floor(Value x) { return Call("floor", {x}); }
 Value Ceil(Value x) { return Call("ceil", {x}); }
@@ -271,6 +273,27 @@ Value Homographies(const Values& corners, Value far) {
                 2);
 }
 
+// Whether each point lies on an edge, or else has an odd number of edges on its right.
+Value IsEnclosed(Value x, Value y, const Values& corners) {
+  const auto coordinate = [&](size_t ahead, int64_t axis) {
+    Values all;
+    for (size_t i = 0; i < 4; ++i) all.push_back(SliceAxis(corners[(i + ahead) % 4], 1, axis, 1));
+    return Reshape(Concat(all, 1), {x.shape()[0], 1, 4});
+  };
+  const auto between = [](Value v, Value a, Value b) {
+    return Both(Less(Min(a, b) - kNear, v), Less(v, Max(a, b) + kNear));
+  };
+  const Values from{coordinate(0, 0), coordinate(0, 1)};
+  const Values to{coordinate(1, 0), coordinate(1, 1)};
+  const Value is_level = Below(Abs(to[1] - from[1]), kNear);
+  const Value gap = from[0] - x + (y - from[1]) * (to[0] - from[0]) / (to[1] - from[1]);
+  const Value is_beside = between(y, from[1], to[1]);
+  const Value touches = Where(is_level, between(x, from[0], to[0]), Below(Abs(gap), kNear));
+  const Value crosses = Both(Less(Min(from[1], to[1]) + kNear, y), Where(is_level, 0, Above(gap, 0)));
+  const auto count = [&](Value edges) { return Sum(Cast(Both(is_beside, edges), kInt64), {2}); };
+  return Above(count(touches) + Call("prim.mod", {count(crosses), Scalar(count(crosses), 2)}), 0);
+}
+
 void DecomposePerspective(Builder& b) {
   const Value x = b.In("X");
   const Shape in = x.shape();
@@ -293,13 +316,13 @@ void DecomposePerspective(Builder& b) {
   const Value grid = Reshape(CellGrid(b, out, x.dtype()), {1, cells, 2});
   const Values mapped =
       Split(Matmul(Pad(grid, {0, 0, 0}, {1, cells, 3}, 1), SwapLastAxes(matrices)), 2, {1, 1, 1});
-  Value inside = Less(SliceAxis(grid, 2, 0, 1), Leading(last_column, 3) + 1);
+  Value inside = IsEnclosed(mapped[0] / mapped[2], mapped[1] / mapped[2], corners);
   Value pixel = Leading(ImageOfEachRow(b, "ROIs", {}), 3);
   Value weight = Scalar(x, 1);
   for (int64_t axis = 0; axis < 2; ++axis) {
     const auto size = static_cast<double>(in[2 + axis]);
     const Value position = mapped[1 - axis] / mapped[2];
-    inside = Both(inside, Both(Above(position, -0.5), Below(position, size - 0.5)));
+    inside = Both(inside, Both(Above(position, kNear - 0.5), Below(position, size - 0.5 - kNear)));
     const Value held = Clamp(Where(inside, position, 0), 0, size - 1);
     const Value ahead = Constant(b, {4}, x.dtype(), axis == 0 ? Ints{0, 0, 1, 1} : Ints{0, 1, 0, 1});
     const Value neighbour = Floor(held) + ahead;

@@ -224,7 +224,7 @@ OARLOCK_REGISTER() {
           "For each image, the sequence of its windows. paddings are top, left, bottom and right. "
           "Y / out_stride, rounded up, gives each image's own height and width.")
       .Input("X")
-      .Input("Y", kIntegers | DataTypes{DataType::kFloat32, DataType::kFloat64}, kSizes)
+      .Input("Y", kIntegers | kWideFloats, kSizes)
       .Output("Out")
       .RequiredAttr("kernels", AttrType::kInts)
       .Attr("strides", Ints{1, 1})

@@ -1,5 +1,6 @@
 import numpy as np
 
+from op_support.sequences import split
 from op_support.suite import FLOATS, Suite
 
 suite = Suite(globals())
@@ -15,14 +16,9 @@ POOLS = {
 }
 
 
-def sequences(x):
-    rows, lod = x
-    return np.split(rows, np.cumsum(lod[-1])[:-1])
-
-
 def pooled(x, pooltype, pad_value=0.0):
     pad = np.full(x[0].shape[1:], pad_value)
-    out = np.stack([POOLS[pooltype](rows) if len(rows) else pad for rows in sequences(x)])
+    out = np.stack([POOLS[pooltype](rows) if len(rows) else pad for rows in split(x)])
     return out, x[1][:-1]
 
 
@@ -38,7 +34,7 @@ for kind in POOLS:
 
 def encoded(x, alpha=1.0, beta=1.0):
     if isinstance(x, tuple):
-        return np.concatenate([encoded(rows, alpha, beta) for rows in sequences(x)]), x[1]
+        return np.concatenate([encoded(rows, alpha, beta) for rows in split(x)]), x[1]
     steps, half = x.shape[-2], x.shape[-1] // 2
     periods = np.geomspace(1, 1e4, half) if half > 1 else 1e4
     angles = np.arange(steps)[:, None] / periods
