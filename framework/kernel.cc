@@ -52,7 +52,7 @@ Tensor& KernelContext::AllocateOutput(std::string_view slot, Shape shape, size_t
   OARLOCK_CHECK_AS(kState, !IsKnown(meta.shape) && MayEqual(meta.shape, shape), "its kernel gives ",
                    slot, " the shape ", shape, ", but InferShape said ", meta.shape);
   return OutputTensor(slot, index) = is_audit() ? (*audit_)(OutputId(slot, index), shape)
-                                         : Tensor(meta.dtype, std::move(shape), meta.device);
+                                                : Tensor(meta.dtype, std::move(shape), meta.device);
 }
 
 void PrepareContext::RequireLayout(std::string_view slot, Layout layout) {

@@ -1,5 +1,5 @@
-// A beam search over LoD. A step's outer level cuts the prefixes that it was given into sources, and
-// its inner level cuts the candidates that it chose into those prefixes.
+// A beam search over LoD. A step's outer level cuts the prefixes that it was given into sources,
+// and its inner level cuts the candidates that it chose into those prefixes.
 #include <algorithm>
 #include <cmath>
 
@@ -44,17 +44,20 @@ std::vector<Step> StepsOf(const ControlContext& ctx) {
                 " and ", scores.size());
   std::vector<Step> steps;
   for (size_t t = 0; t < ids.size(); ++t) {
-    OARLOCK_CHECK(ids[t].initialized() && scores[t].initialized(), "step ", t, " was never written");
+    OARLOCK_CHECK(ids[t].initialized() && scores[t].initialized(), "step ", t,
+                  " was never written");
     const LoD& lod = ids[t].lod();
     const Tensor own = scores[t].On(nullptr);
     OARLOCK_CHECK(lod.size() == 2 && lod[1].back() == ids[t].numel() &&
                       own.numel() == ids[t].numel() && kWideFloats.Has(own.dtype()),
-                  "step ", t, " must have ids that two levels of LoD cut, and a float32 or float64 ",
+                  "step ", t,
+                  " must have ids that two levels of LoD cut, and a float32 or float64 ",
                   "score for each, but got ", MetaOf(ids[t]), " with ", lod.size(), " levels and ",
                   MetaOf(own));
     OARLOCK_CHECK(t == 0 || (lod[0].size() == steps[0].sources.size() &&
                              lod[0].back() == std::ssize(steps.back().ids)),
-                  "step ", t, " must have the sources of the step before, and a prefix for each of ",
+                  "step ", t,
+                  " must have the sources of the step before, and a prefix for each of ",
                   "its candidates, but has ", lod[0].size() - 1, " and ", lod[0].back());
     steps.push_back({ids[t].ToInts(),
                      own.dtype() == DataType::kFloat32
@@ -76,7 +79,8 @@ std::vector<Sentence> SentencesOf(const std::vector<Step>& steps, size_t source,
   std::vector<Sentence> sentences;
   for (int64_t last = std::ssize(steps) - 1; last >= 0 && sentences.empty(); --last) {
     const Step& step = steps[last];
-    for (int64_t at : Iota(step.prefixes[step.sources[source]], step.prefixes[step.sources[source + 1]])) {
+    for (int64_t at :
+         Iota(step.prefixes[step.sources[source]], step.prefixes[step.sources[source + 1]])) {
       Sentence& sentence = sentences.emplace_back();
       for (int64_t t = last; t >= 0; --t) {
         // A sentence that ended early repeats end_id, which counts once.

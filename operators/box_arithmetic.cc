@@ -110,7 +110,8 @@ void DecomposeDecodeAndAssign(Builder& b) {
   const Values prior = Halves(ListedAlong(b.In("PriorBox"), 0));
   const Value size = prior[1] - prior[0] + 1;
   const Value targets = Reshape(b.In("TargetBox"), {shape[0], shape[1], 4});
-  const Values offsets = Halves(b.Has("PriorBoxVar") ? targets * Flat(b.In("PriorBoxVar")) : targets);
+  const Values offsets =
+      Halves(b.Has("PriorBoxVar") ? targets * Flat(b.In("PriorBoxVar")) : targets);
   const Value middle = prior[0] + (offsets[0] + 0.5) * size;
   const Value reach = Exp(Min(offsets[1], Scalar(size, b.Float("box_clip")))) * size / 2;
   const Value boxes = Concat({middle - reach, middle + reach - 1}, 2);

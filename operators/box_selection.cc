@@ -71,7 +71,8 @@ void InferCollect(ShapeContext& ctx) {
   const int64_t images = ImageCount(ctx, "MultiLevelRois", "MultiLevelRoIsNum");
   for (size_t level = 0; level < ctx.Count("MultiLevelRois"); ++level) {
     ExpectLevelShape(ctx, "MultiLevelRois", level, {kUnknown, 4});
-    ExpectLevelShape(ctx, "MultiLevelScores", level, {ctx.Input("MultiLevelRois", level).shape[0], 1});
+    ExpectLevelShape(ctx, "MultiLevelScores", level,
+                     {ctx.Input("MultiLevelRois", level).shape[0], 1});
     ExpectImageCount(ctx, "MultiLevelRois", "MultiLevelRoIsNum", images, level);
   }
   SetSelection(ctx, images, {{"FpnRois", 4}});
@@ -154,10 +155,12 @@ OARLOCK_REGISTER() {
       .Output("Index", kIntermediate)
       .Output("NmsRoisNum", kOptional);
   Greedy("locality_aware_nms",
-         "multiclass_nms, after merging each run of overlapping boxes, weighted by their scores.", -1);
+         "multiclass_nms, after merging each run of overlapping boxes, weighted by their scores.",
+         -1);
 
-  Suppression("matrix_nms",
-              "Rows (class, score, box), where overlapping a better box of its class lowers a score.")
+  Suppression(
+      "matrix_nms",
+      "Rows (class, score, box), where overlapping a better box of its class lowers a score.")
       .Output("Index")
       .Output("RoisNum", kOptional)
       .Attr("post_threshold", 0.0)

@@ -25,14 +25,17 @@ void DecomposeAssign(Builder& b) {
   const Value match = Cast(b.In("MatchIndices"), kInt64);
   const int64_t priors = match.shape()[1];
   const Sequences in = Sequences::OfOffsets(
-      b, x.meta().lod.empty() ? Constant(b, {2}, kInt64, Ints{0, shape[0]}) : LoDOffsets(x), shape[0]);
+      b, x.meta().lod.empty() ? Constant(b, {2}, kInt64, Ints{0, shape[0]}) : LoDOffsets(x),
+      shape[0]);
   Value is_positive = Above(match, -1);
   Value has_weight = is_positive;
   if (b.Has("NegIndices")) {
     const Value at = ImageOfEachRow(b, "NegIndices") * Integer(b, priors) +
                      Checked(Flat(b.In("NegIndices")), priors);
-    const Value unlisted = Equal(
-        Reshape(ScatterAdd(Full(b, at.shape(), kInt64, 1), at, 0, in.count * priors), match.shape()), 0);
+    const Value unlisted =
+        Equal(Reshape(ScatterAdd(Full(b, at.shape(), kInt64, 1), at, 0, in.count * priors),
+                      match.shape()),
+              0);
     has_weight = Where(unlisted, is_positive, 1);
     is_positive = Both(is_positive, unlisted);
   }
@@ -52,7 +55,8 @@ void InferYoloLoss(ShapeContext& ctx) {
                 "anchors must be pairs of positive sizes, but got ", anchors);
   OARLOCK_CHECK(!mask.empty() && std::ranges::min(mask) >= 0 &&
                     std::ranges::max(mask) < std::ssize(anchors) / 2,
-                "anchor_mask must name some of the ", anchors.size() / 2, " anchors, but got ", mask);
+                "anchor_mask must name some of the ", anchors.size() / 2, " anchors, but got ",
+                mask);
   IntAtLeast(ctx, "downsample_ratio", 1);
   const int64_t each = AddSizes(IntAtLeast(ctx, "class_num", 1), 5);
   ctx.ExpectShape("X", {kUnknown, MultiplySizes(std::ssize(mask), each), kUnknown, kUnknown});
@@ -87,8 +91,9 @@ void DecomposeYoloLoss(Builder& b) {
   const int64_t classes = b.Int("class_num");
   const int64_t cells = shape[2] * shape[3];
   const int64_t truths = b.Input("GTBox").shape[1];
-  const Value x = Reshape(MoveAxis(Reshape(b.In("X"), {shape[0], layers, 5 + classes, cells}), 2, 3),
-                          {shape[0], layers * cells, 5 + classes});
+  const Value x =
+      Reshape(MoveAxis(Reshape(b.In("X"), {shape[0], layers, 5 + classes, cells}), 2, 3),
+              {shape[0], layers * cells, 5 + classes});
   const Value grid = Constant(b, {2}, dtype, Ints{shape[3], shape[2]});
   const Value anchor = Constant(b, {anchors, 2}, dtype, b.IntList("anchors")) /
                        (grid * static_cast<double>(b.Int("downsample_ratio")));
@@ -101,13 +106,15 @@ void DecomposeYoloLoss(Builder& b) {
   // A prediction that overlaps any true box enough is not punished for its confidence.
   const Values raw = Split(Reshape(SliceAxis(x, 2, 0, 4), {shape[0], layers, cells, 4}), 3, {2, 2});
   const Value center = (Reshape(CellGrid(b, shape, dtype), {cells, 2}) +
-                        (Sigmoid(raw[0]) - 0.5) * b.Float("scale_x_y") + 0.5) / grid;
+                        (Sigmoid(raw[0]) - 0.5) * b.Float("scale_x_y") + 0.5) /
+                       grid;
   const Value size = Exp(raw[1]) * Gather(anchor, Constant(b, {layers, 1}, kInt64, mask), 0);
   const Shape predicted{shape[0], layers * cells, 1, 2};
   const Value overlaps = Overlap(Reshape(size, predicted), listed(truth[1], 1),
                                  Reshape(center, predicted) - listed(truth[0], 1));
   const Value near = Both(listed(exists, 1), Above(overlaps, b.Float("ignore_thresh")));
-  const Value ignored = Reshape(Above(Sum(Cast(near, kInt64), {2}), 0), {shape[0], layers * cells, 1});
+  const Value ignored =
+      Reshape(Above(Sum(Cast(near, kInt64), {2}), 0), {shape[0], layers * cells, 1});
 
   // A true box belongs to the anchor of the most similar size, in the cell of its center.
   const Shape column{shape[0], truths, 1};
@@ -120,12 +127,13 @@ void DecomposeYoloLoss(Builder& b) {
   const Value place = Where(matched, truth[0] * grid, 0);
   const Value cell = Min(AtLeast(Call("floor", {place}), 0), grid - 1);
   const Values at = Split(Cast(cell, kInt64), 2, {1, 1});
-  const Value index = Where(matched, layer * Integer(b, cells) + at[1] * Integer(b, shape[3]) + at[0], 0);
-  const Values own =
-      Split(TakeAlong(x, Broadcast(index, WithSize(column, 2, 5 + classes)), 1), 2, {2, 2, 1, classes});
+  const Value index =
+      Where(matched, layer * Integer(b, cells) + at[1] * Integer(b, shape[3]) + at[0], 0);
+  const Values own = Split(TakeAlong(x, Broadcast(index, WithSize(column, 2, 5 + classes)), 1), 2,
+                           {2, 2, 1, classes});
 
-  const Value score = b.Has("GTScore") ? Reshape(Cast(b.In("GTScore"), dtype), column)
-                                       : Full(b, column, dtype, 1);
+  const Value score =
+      b.Has("GTScore") ? Reshape(Cast(b.In("GTScore"), dtype), column) : Full(b, column, dtype, 1);
   const Value stretch =
       Log(Where(matched, truth[1] / Gather(anchor, Reshape(best, {shape[0], truths}), 0), 1));
   const Value misplaced = SigmoidCrossEntropy(own[0], place - cell) + Abs(own[1] - stretch);
@@ -140,7 +148,8 @@ void DecomposeYoloLoss(Builder& b) {
   const int64_t rows = layers * cells;
   const Value spare = Pad(Where(ignored, -1, Scalar(x, 0)), {0, 0, 0}, {shape[0], rows + 1, 1}, 0);
   const Value objectness = SliceAxis(
-      PutAlong(spare, score, Where(matched, index, static_cast<double>(rows)), 1, rows + 1), 1, 0, rows);
+      PutAlong(spare, score, Where(matched, index, static_cast<double>(rows)), 1, rows + 1), 1, 0,
+      rows);
   const Value confidence = SliceAxis(x, 2, 4, 1);
   const Value doubt = Where(Above(objectness, 1e-5), Softplus(-confidence) * objectness,
                             Where(Above(objectness, -0.5), Softplus(confidence), 0));

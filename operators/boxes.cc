@@ -29,7 +29,8 @@ Value ImageOfEachRow(const Builder& b, std::string_view slot, std::string_view c
   Value x = b.In(slot);
   const int64_t rows = x.shape()[0];
   // As a LoD, the counts are checked against the rows.
-  if (b.Has(counts)) x = WithOffsets(x, Sequences::OfLengths(b, FlatInts(b.In(counts)), rows).offsets);
+  if (b.Has(counts))
+    x = WithOffsets(x, Sequences::OfLengths(b, FlatInts(b.In(counts)), rows).offsets);
   return x.meta().lod.empty() ? Full(b, {rows}, kInt64, 0) : Sequences::Of(b, x).owner;
 }
 

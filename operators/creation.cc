@@ -154,8 +154,7 @@ void Normal(OpDeclaration op, const char* distribution = "normal") {
 void InferRandom(ShapeContext& ctx) {
   const std::string& kind =
       ctx.Choice("distribution", {"uniform", "normal", "truncated_normal", "keep"});
-  const DataTypes allowed =
-      kind == "keep" ? kBools : kWideFloats;
+  const DataTypes allowed = kind == "keep" ? kBools : kWideFloats;
   OARLOCK_CHECK_AS(kType, allowed.Has(ctx.Type("dtype")), "dtype must be among ", allowed,
                    ", but got ", ctx.Type("dtype"));
   const double least = kind == "uniform" ? ctx.Float("a") : 0;

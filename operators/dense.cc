@@ -2,6 +2,7 @@
 #include <array>
 
 #include "operators/activation.h"
+#include "operators/recurrent.h"
 
 namespace oarlock {
 namespace {
@@ -158,22 +159,12 @@ void InferGruUnit(ShapeContext& ctx) {
 }
 
 void DecomposeGruUnit(Builder& b) {
-  const Value old = b.In("HiddenPrev");
-  const int64_t size = old.shape()[1];
-  const Values inputs = Split(PlusBias(b, b.In("Input")), 1, {2 * size, size});
-  const Values weights = Split(Reshape(b.In("Weight"), {3 * size, size}), 0, {2 * size, size});
-  const Value gates =
-      FusedActivation(GruActivation(b, "gate_activation"),
-                      inputs[0] + Matmul(old, Reshape(weights[0], {size, 2 * size})));
-  const Values update_and_reset = Split(gates, 1, {size, size});
-  const Value update = update_and_reset[0];
-  const Value reset = update_and_reset[1] * old;
-  const Value candidate =
-      FusedActivation(GruActivation(b, "activation"), inputs[1] + Matmul(reset, weights[1]));
-  b.Set("Gate", Concat({gates, candidate}, 1));
-  b.Set("ResetHiddenPrev", reset);
-  b.Set("Hidden", b.Bool("origin_mode") ? update * old + (1 - update) * candidate
-                                        : update * candidate + (1 - update) * old);
+  const GruStep step = StepGru(
+      b, PlusBias(b, b.In("Input")), b.In("HiddenPrev"), b.In("Weight"),
+      [&](std::string_view attr, Value x) { return FusedActivation(GruActivation(b, attr), x); });
+  b.Set("Gate", Concat({step.gates, step.candidate}, 1));
+  b.Set("ResetHiddenPrev", step.reset_state);
+  b.Set("Hidden", step.hidden);
 }
 
 void DecomposeLstmUnit(Builder& b) {

@@ -6,7 +6,6 @@
 namespace oarlock {
 namespace {
 
-
 // A seed of 0 draws new numbers on each run.
 OpDeclaration Distribution(std::string_view type, std::string_view doc) {
   return Op(type).Doc(doc).Output("Out").Attr("seed", 0).Random();

@@ -49,7 +49,8 @@ void DecomposeCrop(Builder& b) {
   const Ints& sizes = b.IntList("shape");
   Value x = b.In("X");
   const int64_t first = x.rank() - std::ssize(sizes);
-  const Values draws = Unstacked(Draw(b, Concatenated({std::ssize(sizes)}, Dims(x.shape(), 0, first))));
+  const Values draws =
+      Unstacked(Draw(b, Concatenated({std::ssize(sizes)}, Dims(x.shape(), 0, first))));
   for (int64_t axis = first; axis < x.rank(); ++axis) {
     const int64_t size = sizes[axis - first];
     const Value start =

@@ -1,4 +1,6 @@
 // Recurrent layers, unrolled over the steps of their longest sequence.
+#include "operators/recurrent.h"
+
 #include "framework/gradient_op.h"
 #include "operators/functions.h"
 #include "operators/sequences.h"
@@ -53,7 +55,8 @@ void InferLayer(ShapeContext& ctx, int64_t gates) {
   const int64_t count = SequenceCount(ctx, InputSlot(ctx));
   for (const SlotDef& slot : ctx.def().inputs) ctx.ExpectSameType(slot.name, InputSlot(ctx));
   for (const AttrDef& attr : ctx.def().attrs) {
-    if (attr.name.ends_with("activation")) ctx.Choice(attr.name, {"identity", "sigmoid", "tanh", "relu"});
+    if (attr.name.ends_with("activation"))
+      ctx.Choice(attr.name, {"identity", "sigmoid", "tanh", "relu"});
   }
   const int64_t hidden = ctx.InputOfRank(WeightSlot(ctx), 2, 2).shape[0];
   const int64_t cells =
@@ -111,18 +114,9 @@ void DecomposeLstm(Builder& b) {
 }
 
 void DecomposeGru(Builder& b) {
-  const int64_t size = b.Input(WeightSlot(b)).shape[0];
-  // The weights are two matrices, one after the other in memory.
-  const Values weights = Split(Flat(b.In(WeightSlot(b))), 0, {2 * size * size, size * size});
+  const auto activate = [&](std::string_view attr, Value x) { return Activated(b, attr, x); };
   RunLayer(b, {{"H0", "Hidden"}}, [&](Value x, const Values& states) {
-    const Value last = states[0];
-    const Values parts = Split(x, 1, {2 * size, size});
-    const Value sums = parts[0] + Matmul(last, Reshape(weights[0], {size, 2 * size}));
-    const Values gates = Gates(Activated(b, "gate_activation", sums), 2);
-    const Value fresh = Activated(
-        b, "activation", parts[1] + Matmul(gates[1] * last, Reshape(weights[1], {size, size})));
-    return Values{b.Bool("origin_mode") ? fresh + gates[0] * (last - fresh)
-                                        : last + gates[0] * (fresh - last)};
+    return Values{StepGru(b, x, states[0], b.In(WeightSlot(b)), activate).hidden};
   });
 }
 
@@ -293,6 +287,23 @@ OpDeclaration Stack(OpDeclaration op) {
 }
 
 }  // namespace
+
+GruStep StepGru(const Builder& b, Value input, Value state, Value weight,
+                FunctionRef<Value(std::string_view, Value)> activate) {
+  const int64_t size = state.shape()[1];
+  const Values inputs = Split(input, 1, {2 * size, size});
+  // The weight is two matrices, one after the other in memory.
+  const Values weights = Split(Reshape(weight, {3 * size, size}), 0, {2 * size, size});
+  const Value gates =
+      activate("gate_activation", inputs[0] + Matmul(state, Reshape(weights[0], {size, 2 * size})));
+  const Values update_and_reset = Gates(gates, 2);
+  const Value update = update_and_reset[0];
+  const Value reset = update_and_reset[1] * state;
+  const Value candidate = activate("activation", inputs[1] + Matmul(reset, weights[1]));
+  return {gates, reset, candidate,
+          b.Bool("origin_mode") ? update * state + (1 - update) * candidate
+                                : update * candidate + (1 - update) * state};
+}
 
 OARLOCK_REGISTER() {
   Lstm(Layer("lstm",

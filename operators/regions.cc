@@ -77,7 +77,8 @@ struct Axis {
 
 Value Matrices(Value weights) { return Reshape(weights, Dims(weights.shape(), 0, 3)); }
 
-Value Binned(const Builder& b, const char* primitive, Value (*weights)(const Builder&, const Axis&)) {
+Value Binned(const Builder& b, const char* primitive,
+             Value (*weights)(const Builder&, const Axis&)) {
   return Call(primitive, {b.In("X"), ImageOfEachRow(b, "ROIs", CountSlot(b)),
                           Matrices(weights(b, Axis(b, 0))), Matrices(weights(b, Axis(b, 1)))});
 }
@@ -136,11 +137,10 @@ Value SumSensitiveBins(const Builder& b, Value x, Value group, Value down, Value
   const auto matrices = [&](Value weights, int64_t size) {
     return Reshape(Broadcast(weights, Concatenated(bins, {size})), {Numel(bins), 1, size});
   };
-  const Value sums =
-      Call("prim.sum_bins",
-           {Reshape(MoveAxis(x, 3, 2), {in[0] * in[1] * in[3], in[2], in[4], in[5]}),
-            Flat((image + Counting(b, in[1], 2)) * Integer(b, in[3]) + group),
-            matrices(down, in[4]), matrices(across, in[5])});
+  const Value sums = Call("prim.sum_bins",
+                          {Reshape(MoveAxis(x, 3, 2), {in[0] * in[1] * in[3], in[2], in[4], in[5]}),
+                           Flat((image + Counting(b, in[1], 2)) * Integer(b, in[3]) + group),
+                           matrices(down, in[4]), matrices(across, in[5])});
   return Reshape(MoveAxis(Reshape(sums, Concatenated(bins, {in[2]})), 4, 2),
                  WithSize(bins, 1, in[1] * in[2]));
 }
@@ -289,7 +289,8 @@ Value IsEnclosed(Value x, Value y, const Values& corners) {
   const Value gap = from[0] - x + (y - from[1]) * (to[0] - from[0]) / (to[1] - from[1]);
   const Value is_beside = between(y, from[1], to[1]);
   const Value touches = Where(is_level, between(x, from[0], to[0]), Below(Abs(gap), kNear));
-  const Value crosses = Both(Less(Min(from[1], to[1]) + kNear, y), Where(is_level, 0, Above(gap, 0)));
+  const Value crosses =
+      Both(Less(Min(from[1], to[1]) + kNear, y), Where(is_level, 0, Above(gap, 0)));
   const auto count = [&](Value edges) { return Sum(Cast(Both(is_beside, edges), kInt64), {2}); };
   return Above(count(touches) + Call("prim.mod", {count(crosses), Scalar(count(crosses), 2)}), 0);
 }
@@ -308,8 +309,8 @@ void DecomposePerspective(Builder& b) {
   const Value aspect = (side(0, 1) + side(2, 3)) / OneIfZero(side(1, 2) + side(3, 0));
   const Value last_column =
       Clamp(Round(aspect * last_row), 1, std::max(static_cast<double>(out[3] - 1), 1.0));
-  const Value matrices = Homographies(
-      corners, Concat({last_column, Broadcast(Scalar(x, last_row), {out[0], 1})}, 1));
+  const Value matrices =
+      Homographies(corners, Concat({last_column, Broadcast(Scalar(x, last_row), {out[0], 1})}, 1));
 
   // As [regions, pixels of the result, numbers].
   const int64_t cells = out[2] * out[3];
@@ -324,7 +325,8 @@ void DecomposePerspective(Builder& b) {
     const Value position = mapped[1 - axis] / mapped[2];
     inside = Both(inside, Both(Above(position, kNear - 0.5), Below(position, size - 0.5 - kNear)));
     const Value held = Clamp(Where(inside, position, 0), 0, size - 1);
-    const Value ahead = Constant(b, {4}, x.dtype(), axis == 0 ? Ints{0, 0, 1, 1} : Ints{0, 1, 0, 1});
+    const Value ahead =
+        Constant(b, {4}, x.dtype(), axis == 0 ? Ints{0, 0, 1, 1} : Ints{0, 1, 0, 1});
     const Value neighbour = Floor(held) + ahead;
     weight = weight * (1 - Abs(held - neighbour));
     pixel = pixel * size + Cast(Clamp(neighbour, 0, size - 1), kInt64);

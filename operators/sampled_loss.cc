@@ -184,7 +184,7 @@ int64_t SampleAxis(const OpContext& ctx) {
 void DecomposeGumbel(Builder& b) {
   const Value x = b.In("X");
   const int64_t axis = SampleAxis(b);
-  const Value noise = -Log(-Log(AtLeast(Uniform(b, x.shape(), x.dtype(), 0), 1e-30)));
+  const Value noise = -Log(-Log(AtLeast(Uniform(b, x.shape(), x.dtype(), b.Int("seed")), 1e-30)));
   const Value soft = Call("softmax", {(x + noise) / b.Float("temperature")}, {{"axis", axis}});
   b.Set("Soft", soft);
   if (!b.Bool("hard") || x.meta().numel() == 0) return b.Set("Out", soft);
@@ -266,6 +266,7 @@ OARLOCK_REGISTER() {
       .Attr("temperature", 1.0)
       .Attr("hard", false)
       .Attr("axis", -1)
+      .Attr("seed", 0)
       .Random()
       .InferShape([](ShapeContext& ctx) {
         SampleAxis(ctx);

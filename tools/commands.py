@@ -11,7 +11,7 @@ from typing import NoReturn
 from tools import check_package, environment, lint
 from tools.build import build, has_target
 from tools.gpu_check import command as gpu_check
-from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, say, status
+from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, cores, say, status
 
 
 def _become_python(*arguments: str) -> NoReturn:
@@ -38,7 +38,8 @@ def _test(arguments: list[str]) -> int:
         build("simulated_gpu")
     environment.install_group("test")
     failed_in_cpp = not arguments and status(BUILD / "oarlock_tests", "--gtest_brief=1") != 0
-    failed_in_python = status(PYTHON, "-m", "pytest", "-q", *arguments) != 0
+    chosen = arguments or ["-n", str(cores()), "--dist", "loadfile"]
+    failed_in_python = status(PYTHON, "-m", "pytest", "-q", *chosen) != 0
     if failed_in_cpp:
         say("the C++ tests failed; their report is above pytest's")
     return int(failed_in_cpp or failed_in_python)

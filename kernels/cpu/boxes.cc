@@ -50,7 +50,8 @@ double CommonArea(const Polygon& a, const Polygon& b) {
     if (turn == 0) continue;
     const Point& second = a[turn > 0 ? i - 1 : i];
     const Point& third = a[turn > 0 ? i : i - 1];
-    const double part = SignedArea(LeftOf(LeftOf(LeftOf(b, a[0], second), second, third), third, a[0]));
+    const double part =
+        SignedArea(LeftOf(LeftOf(LeftOf(b, a[0], second), second, third), third, a[0]));
     sum += turn > 0 ? part : -part;
   }
   return std::abs(sum);

@@ -19,8 +19,8 @@ double Area(Outline outline, double far_corner);
 // Intersection over union.
 double Overlap(Outline a, Outline b, double far_corner);
 
-// Greedy non-maximum suppression. Each box that is kept multiplies the threshold by eta, for as long
-// as that is above a half.
+// Greedy non-maximum suppression. Each box that is kept multiplies the threshold by eta, for as
+// long as that is above a half.
 struct Suppression {
   // Those of `order` that overlap no earlier one that is kept, up to `most` if that is positive.
   Ints Keep(const Floats& outlines, const Ints& order, int64_t most = 0) const;

@@ -125,8 +125,8 @@ void MaskedSelectGradient(const KernelContext& ctx) {
   const int64_t count = std::count(mask.begin(), mask.end(), true);
   OARLOCK_CHECK(ctx.Input("Y@GRAD").numel() == count, "input Y@GRAD must have the ", count,
                 " elements that Mask selects, but got ", ctx.Input("Y@GRAD"));
-  const T* grad = ctx.In<T>("Y@GRAD");
-  T* x_grad = ctx.Out<T>("X@GRAD");
+  const auto* grad = reinterpret_cast<const T*>(ctx.InputTensor("Y@GRAD").raw());
+  auto* x_grad = reinterpret_cast<T*>(ctx.OutputTensor("X@GRAD").mutable_raw());
   for (size_t i = 0; i < mask.size(); ++i) x_grad[i] = mask[i] ? *grad++ : T{};
 }
 
@@ -140,11 +140,12 @@ OARLOCK_REGISTER() {
                    VisitSize(dtype, OARLOCK_FOR_TYPE(TakeAlongAxis)));
     RegisterKernel("masked_select", kCpu, {dtype}, "loop",
                    VisitSize(dtype, OARLOCK_FOR_TYPE(MaskedSelect)));
+    RegisterKernel("masked_select_grad", kCpu, {dtype}, "loop",
+                   VisitSize(dtype, OARLOCK_FOR_TYPE(MaskedSelectGradient)));
   }
   RegisterKernel("prim.last_writer", kCpu, {DataType::kInt64}, "loop", LastWriter);
   NumberTypes::Register("prim.scatter_rows", "loop", OARLOCK_FOR_TYPE(ScatterRows));
   NumberTypes::Register("prim.add_along_axis", "loop", OARLOCK_FOR_TYPE(AddAlongAxis));
-  FloatTypes::Register("masked_select_grad", "loop", OARLOCK_FOR_TYPE(MaskedSelectGradient));
 }
 
 }  // namespace oarlock::cpu

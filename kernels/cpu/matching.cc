@@ -55,7 +55,8 @@ void MineHardExamples(const KernelContext& ctx) {
   std::vector<Floats> negatives(shape[0]);
   for (int64_t image = 0; image < shape[0]; ++image) {
     Ints chosen = Iota(image * shape[1], (image + 1) * shape[1]);
-    const auto positives = std::ranges::count_if(chosen, [&](int64_t i) { return matches[i] >= 0; });
+    const auto positives =
+        std::ranges::count_if(chosen, [&](int64_t i) { return matches[i] >= 0; });
     const double wanted = std::fmin(static_cast<double>(positives) * ctx.Float("neg_pos_ratio"),
                                     static_cast<double>(shape[1]));
     std::erase_if(chosen, [&](int64_t i) {
@@ -91,7 +92,8 @@ Tally EarlierTally(const KernelContext& ctx) {
   OARLOCK_CHECK(std::ssize(counts) == classes, "input PosCount must have ", classes,
                 " elements, but got ", ctx.Input("PosCount"));
   tally.truths.assign(counts.begin(), counts.end());
-  for (const auto& [slot, lists] : {std::pair{"TruePos", &tally.hits}, {"FalsePos", &tally.misses}}) {
+  for (const auto& [slot, lists] :
+       {std::pair{"TruePos", &tally.hits}, {"FalsePos", &tally.misses}}) {
     OARLOCK_CHECK(MayEqual(ctx.Input(slot).shape, Shape{kUnknown, 2}), "input ", slot,
                   " must have 2 columns, but got ", ctx.Input(slot));
     const Ints offsets = RowOffsets(ctx, slot);
@@ -99,7 +101,8 @@ Tally EarlierTally(const KernelContext& ctx) {
                   "each of ", classes, " classes, but has ", offsets.size() - 1);
     const Floats rows = ReadFloats(ctx, slot);
     for (int64_t label = 0; label < classes; ++label)
-      (*lists)[label].assign(rows.begin() + 2 * offsets[label], rows.begin() + 2 * offsets[label + 1]);
+      (*lists)[label].assign(rows.begin() + 2 * offsets[label],
+                             rows.begin() + 2 * offsets[label + 1]);
   }
   for (int64_t label = 0; label < classes; ++label) {
     OARLOCK_CHECK(tally.hits[label].size() == tally.misses[label].size(),

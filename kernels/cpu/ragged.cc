@@ -18,9 +18,8 @@ Ints RowOffsets(const KernelContext& ctx, std::string_view slot, std::string_vie
                 size_t index) {
   const Tensor& tensor = ctx.InputTensor(slot, index);
   const int64_t rows = tensor.shape()[0];
-  const LoD lod = ctx.Has(counts, index)
-                      ? LoDFromLengths({ctx.InputTensor(counts, index).ToInts()})
-                      : tensor.lod();
+  const LoD lod = ctx.Has(counts, index) ? LoDFromLengths({ctx.InputTensor(counts, index).ToInts()})
+                                         : tensor.lod();
   if (lod.empty()) return {0, rows};
   OARLOCK_CHECK(lod.back().back() == rows, "the sequences of input ", slot, " must add up to its ",
                 rows, " rows, but add up to ", lod.back().back());
@@ -44,9 +43,11 @@ void Write(const KernelContext& ctx, std::string_view slot, const Floats& values
   Shape shape = ctx.Output(slot, index).shape;
   const bool is_allocated = IsKnown(shape);
   if (!is_allocated) shape[0] = std::ssize(values) / Numel(shape, 1, std::ssize(shape));
-  Tensor& out = is_allocated ? ctx.OutputTensor(slot, index) : ctx.AllocateOutput(slot, shape, index);
+  Tensor& out =
+      is_allocated ? ctx.OutputTensor(slot, index) : ctx.AllocateOutput(slot, shape, index);
   RealTypes::Visit(out.dtype(), [&]<class T>(T) {
-    std::ranges::transform(values, out.mutable_data<T>(), [](double x) { return static_cast<T>(x); });
+    std::ranges::transform(values, out.mutable_data<T>(),
+                           [](double x) { return static_cast<T>(x); });
     return true;
   });
   if (!lod.empty()) out.set_lod(std::move(lod));

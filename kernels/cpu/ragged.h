@@ -12,8 +12,8 @@ Floats ReadFloats(const KernelContext& ctx, std::string_view slot, size_t index 
 Ints RowOffsets(const KernelContext& ctx, std::string_view slot, std::string_view counts = {},
                 size_t index = 0);
 
-// Converts to the output's dtype, and allocates it if its rows were unknown. Passes if the op has no
-// such output, or nothing reads it.
+// Converts to the output's dtype, and allocates it if its rows were unknown. Passes if the op has
+// no such output, or nothing reads it.
 void Write(const KernelContext& ctx, std::string_view slot, const Floats& values, LoD lod = {},
            size_t index = 0);
 // One sequence for each element of `sequences`.

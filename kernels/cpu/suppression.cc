@@ -64,8 +64,8 @@ Candidates Merged(const Candidates& all, const Suppression& rule) {
   for (int64_t i = 0; i < std::ssize(all.scores); ++i) {
     const Outline next = OutlineAt(all.outlines, i, rule.size);
     const int64_t last = std::ssize(runs.scores) - 1;
-    if (last < 0 ||
-        !(Overlap(next, OutlineAt(runs.outlines, last, rule.size), rule.far_corner) > rule.threshold)) {
+    if (last < 0 || !(Overlap(next, OutlineAt(runs.outlines, last, rule.size), rule.far_corner) >
+                      rule.threshold)) {
       runs.outlines.insert(runs.outlines.end(), next.begin(), next.end());
       runs.scores.push_back(all.scores[i]);
       runs.indices.push_back(all.indices[i]);
@@ -82,7 +82,8 @@ Candidates Merged(const Candidates& all, const Suppression& rule) {
 }
 
 // Lowers the scores of `order`, which is by score, and returns those that stay high enough.
-Ints Decayed(const KernelContext& ctx, Candidates& all, const Ints& order, const Suppression& rule) {
+Ints Decayed(const KernelContext& ctx, Candidates& all, const Ints& order,
+             const Suppression& rule) {
   const bool is_gaussian = ctx.Bool("use_gaussian");
   const double sigma = ctx.Float("gaussian_sigma");
   Floats most_hidden(order.size());
@@ -152,8 +153,8 @@ void Retinanet(const KernelContext& ctx) {
   };
   std::vector<Level> levels;
   for (size_t i = 0; i < ctx.Count("BBoxes"); ++i) {
-    levels.push_back(
-        {ReadFloats(ctx, "BBoxes", i), ReadFloats(ctx, "Scores", i), ReadFloats(ctx, "Anchors", i)});
+    levels.push_back({ReadFloats(ctx, "BBoxes", i), ReadFloats(ctx, "Scores", i),
+                      ReadFloats(ctx, "Anchors", i)});
   }
   const Floats infos = ReadFloats(ctx, "ImInfo");
   const int64_t classes = ctx.Input("Scores").shape[2];
@@ -190,7 +191,8 @@ void Retinanet(const KernelContext& ctx) {
 
 void SuppressInOrder(const KernelContext& ctx) {
   const int64_t count = ctx.Input("Boxes").shape[0];
-  Ints kept = Suppression{ctx.Float("iou_threshold"), 1, 0}.Keep(ReadFloats(ctx, "Boxes"), Iota(0, count));
+  Ints kept =
+      Suppression{ctx.Float("iou_threshold"), 1, 0}.Keep(ReadFloats(ctx, "Boxes"), Iota(0, count));
   kept.resize(count);
   std::ranges::copy(kept, ctx.Out<int64_t>("KeepBoxesIdxs"));
 }
@@ -198,8 +200,8 @@ void SuppressInOrder(const KernelContext& ctx) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  for (const char* type : {"multiclass_nms", "multiclass_nms2", "multiclass_nms3",
-                           "locality_aware_nms", "matrix_nms"})
+  for (const char* type :
+       {"multiclass_nms", "multiclass_nms2", "multiclass_nms3", "locality_aware_nms", "matrix_nms"})
     RegisterKernel(type, kCpu, FloatTypes::kSet, "loop", SuppressByClass);
   RegisterKernel("retinanet_detection_output", kCpu, FloatTypes::kSet, "loop", Retinanet);
   RegisterKernel("nms", kCpu, FloatTypes::kSet, "loop", SuppressInOrder);

@@ -74,7 +74,7 @@ OARLOCK_GPU_KERNELS() {
   RegisterBySize("prim.gather", OARLOCK_FOR_TYPE(PrepareGather, false));
   RegisterBySize("prim.take_along_axis", OARLOCK_FOR_TYPE(PrepareGather, true));
   RegisterBySize("masked_select", OARLOCK_FOR_TYPE(PrepareMaskedSelect));
-  FloatTypes::RegisterExact("masked_select_grad", OARLOCK_FOR_TYPE(PrepareMaskedSelectGradient));
+  RegisterBySize("masked_select_grad", OARLOCK_FOR_TYPE(PrepareMaskedSelectGradient));
 }
 
 }  // namespace oarlock::gpu

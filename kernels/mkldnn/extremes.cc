@@ -12,6 +12,7 @@ namespace {
 
 // Neither NaN, nor so large that a cube overflows.
 bool IsModerate(const Tensor& tensor) {
+  if (tensor.dtype() != DataType::kFloat32) return true;
   const auto* data = tensor.data<float>();
   std::atomic<bool> moderate = true;
   ParallelFor(tensor.numel(), kGrain, [&](int64_t begin, int64_t end) {

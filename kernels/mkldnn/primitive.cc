@@ -108,8 +108,7 @@ Primitive::Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& descr
   if (ctx.choices().detail.empty()) ctx.SetDetail(description.impl_info_str());
 }
 
-void Primitive::Run(const KernelContext& run,
-                    std::initializer_list<std::pair<int, const void*>> arguments) const {
+void Primitive::Run(const KernelContext& run, const Arguments& arguments) const {
   const dnnl::primitive_desc_base& description = state_->description;
   try {
     // Code is generated at the first run, since lowering prepares kernels that it only asks about.
@@ -132,6 +131,12 @@ void Primitive::Run(const KernelContext& run,
   }
 }
 
+Kernel FromXToOut(PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
+  return [primitive = Primitive(ctx, description)](const KernelContext& run) {
+    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")}, {DNNL_ARG_DST, run.Out<float>("Out")}});
+  };
+}
+
 Reorder::Reorder(PrepareContext& ctx, const Desc& from, const Desc& to)
     : primitive_(ctx, dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, UserScratch())) {}
 
@@ -145,7 +150,8 @@ void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
       [prepare = std::move(prepare)](PrepareContext& ctx) {
         try {
           const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
-          return kernel && ctx.place_was_asked_for() ? WithCpuForExtremes(kernel) : kernel;
+          const bool is_guarded = kernel && ctx.place_was_asked_for() && !ctx.def().moves_data;
+          return is_guarded ? WithCpuForExtremes(kernel) : kernel;
         } catch (const dnnl::error& error) {
           OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
           return Kernel{};

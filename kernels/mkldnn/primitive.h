@@ -52,20 +52,24 @@ class Result {
   ScratchBuffer spare_;
 };
 
+// The data of each DNNL_ARG_*. Null is passed over.
+using Arguments = std::vector<std::pair<int, const void*>>;
+
 class Primitive {
  public:
   // The first of a kernel's primitives names it in reports.
   Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& description);
 
-  // Takes the data of each DNNL_ARG_*, and passes over null.
-  void Run(const KernelContext& run,
-           std::initializer_list<std::pair<int, const void*>> arguments) const;
+  void Run(const KernelContext& run, const Arguments& arguments) const;
 
  private:
   struct State;
   std::shared_ptr<State> state_;
   ScratchBuffer scratch_;
 };
+
+// The kernel of a primitive that reads X and writes Out.
+Kernel FromXToOut(PrepareContext& ctx, const dnnl::primitive_desc_base& description);
 
 // Copies from one format to another.
 class Reorder {

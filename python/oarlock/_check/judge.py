@@ -113,6 +113,10 @@ def _is_in_halves(case: Case) -> bool:
     return all((array == array.round()).all() for array in doubled)
 
 
+# With these attributes, the gradient is by design not that of the output.
+_ALTERS_GRADIENT = {"gumbel_softmax": "hard", "warpctc": "norm_by_times"}
+
+
 def has_true_gradient(schema: registry.Schema) -> bool:
     """A quantizer's passes straight through its steps, which no difference can confirm."""
     return schema.differentiable and "_quantize_dequantize_" not in schema.type
@@ -121,7 +125,7 @@ def has_true_gradient(schema: registry.Schema) -> bool:
 def gradient_slots(run: Run) -> tuple[list[str], list[str]]:
     """The names of the inputs that get a gradient, and of the outputs that pass one on."""
     case = run.case
-    if not has_true_gradient(case.schema):
+    if not has_true_gradient(case.schema) or case.attrs.get(_ALTERS_GRADIENT.get(case.op_type, "")):
         return [], []
     backward = registry.schema(f"{case.op_type}_grad")
 

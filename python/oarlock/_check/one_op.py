@@ -22,6 +22,7 @@ _NOT_ON_TENSORS = {
         "beam_search_decode",
     ),
     "it calls a function of a Program": ("py_func*",),
+    "it reports on the gradient of a Program": ("print_grad",),
     "it takes or gives SelectedRows": (
         "prim.merge_rows",
         "prim.row_mask",

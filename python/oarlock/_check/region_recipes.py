@@ -52,7 +52,9 @@ def _boxes(draw: Draw) -> Arguments:
             "trans_std": 0.1,
         }
     slot = "BatchRoINums" if draw.op_type == "prroi_pool" else "RoisNum"
-    case |= {"ROIs": boxes, slot: np.array(counts, "int32")} if draw.chance(0.5) else {slot: None}
+    case[slot] = None
+    if draw.chance(0.5):
+        case |= {"ROIs": boxes, slot: np.array(counts, "int32")}
     if draw.op_type == "psroi_pool":
         case["output_channels"] = channels
         channels *= rows * columns

@@ -137,7 +137,11 @@ def _layer(draw: Draw) -> Arguments:
     weight = _weights(draw, hidden, width)
     if not draw.op_type.startswith("fusion"):
         return case | {"Input": _rows(draw, lengths, width), "Weight": weight}
-    return case | {"X": _rows(draw, lengths, 2), "WeightX": _weights(draw, 2, width), "WeightH": weight}
+    return case | {
+        "X": _rows(draw, lengths, 2),
+        "WeightX": _weights(draw, 2, width),
+        "WeightH": weight,
+    }
 
 
 @recipe("rnn", "prim.rnn")
@@ -152,7 +156,9 @@ def _stack(draw: Draw) -> Arguments:
         "PreState": [_weights(draw, cells, count, hidden) for _ in range(1 + (mode == "LSTM"))],
         "WeightList": [_weights(draw, gates, n) for n in widths]
         + [_weights(draw, gates) for _ in widths],
-        "SequenceLength": draw.attr("SequenceLength", None, draw.array((count,), 0, steps, "int32")),
+        "SequenceLength": draw.attr(
+            "SequenceLength", None, draw.array((count,), 0, steps, "int32")
+        ),
         "mode": mode,
         "hidden_size": hidden,
         "num_layers": layers,
@@ -168,7 +174,11 @@ def _labelling(draw: Draw) -> Arguments:
         return {"Logits": _rows(draw, lengths, tags), "Label": (labels + 1, lod), "blank": 0}
     padded = draw.array((len(lengths), max(lengths), tags))
     if draw.op_type == "viterbi_decode":
-        return {"Input": padded, "Transition": _weights(draw, tags, tags), "Length": np.array(lengths)}
+        return {
+            "Input": padded,
+            "Transition": _weights(draw, tags, tags),
+            "Length": np.array(lengths),
+        }
     case: Arguments = {"Transition": _weights(draw, tags + 2, tags)}
     if draw.chance(0.5):
         return case | {"Emission": _rows(draw, lengths, tags), "Label": _ids(draw, lengths, tags)}
@@ -221,7 +231,12 @@ def _few_classes(draw: Draw) -> Arguments:
     if draw.op_type == "hierarchical_sigmoid":
         return case | {"X": x, "W": weight, "num_classes": classes}
     chances = draw.array((classes,), 0.1, 1)
-    return case | {"Input": x, "Weight": weight, "num_total_classes": classes, "CustomDistProbs": chances}
+    return case | {
+        "Input": x,
+        "Weight": weight,
+        "num_total_classes": classes,
+        "CustomDistProbs": chances,
+    }
 
 
 @recipe("auc")

@@ -17,7 +17,11 @@ pytestmark = [needs_the_build, pytest.mark.skipif(NAME is not None, reason="a de
 def simulate(*arguments, **settings):
     environment = {**os.environ, "OARLOCK_PLUGINS": f"simulated={SIMULATOR}", **settings}
     result = subprocess.run(
-        [sys.executable, "-m", *arguments], env=environment, cwd=ROOT, capture_output=True, text=True
+        [sys.executable, "-m", *arguments],
+        env=environment,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
 
@@ -32,4 +36,6 @@ def test_the_op_tests():
 
 def test_the_op_tests_where_the_libraries_decline():
     files = [TESTS / "operators" / name for name in ("test_convolution.py", "test_matmul.py")]
-    simulate("pytest", "-q", *files, OARLOCK_TEST_ONLY_PLACE="simulated", SIMULATED_GPU_DECLINES="1")
+    simulate(
+        "pytest", "-q", *files, OARLOCK_TEST_ONLY_PLACE="simulated", SIMULATED_GPU_DECLINES="1"
+    )

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from oarlock import registry
 from op_support import norms
 from op_support.activations import (
@@ -28,7 +30,7 @@ def add(op, name, inputs, reference, attrs, forward, backward=None, atol=0):
         dtypes=["float32"],
         atol=atol,
         mkldnn_forward=[forward],
-        mkldnn_backward=backward or [f"{forward}_grad"],
+        mkldnn_backward=[f"{forward}_grad"] if backward is None else backward,
     )
 
 
@@ -106,6 +108,50 @@ for op in filter(has_own_mkldnn_kernel, ACTIVATIONS):
         # oneDNN's hard_swish has one number for both.
         same = {"threshold": 5.0, "scale": 5.0} if op == "hard_swish" else {}
         add(op, "attributes", x, ACTIVATIONS[op], OTHER_ATTRIBUTES[op] | same, op)
+
+for name in ("add", "sub", "mul", "div", "max", "min"):
+    long = {
+        "sub": "subtract",
+        "mul": "multiply",
+        "div": "divide",
+        "max": "maximum",
+        "min": "minimum",
+    }
+    inputs = {"X": normal(3, 20, 19), "Y": positive(20, 1)}
+    add(
+        f"elementwise_{name}", "", inputs, getattr(np, long.get(name, name)), {}, f"prim.{name}", []
+    )
+for name in ("sum", "max", "min"):
+    x, reference = {"X": normal(3, 20, 19)}, lambda x, name=name: getattr(x, name)(1)
+    add(f"reduce_{name}", "", x, reference, {"dim": [1]}, f"prim.reduce_{name}", [])
+
+for name, alpha, attrs in (
+    ("all", (1,), {}),
+    ("channel", (6, 1, 1), {"mode": "channel"}),
+    ("channels_last", (5,), {"mode": "channel", "data_format": "NHWC"}),
+    ("element", (1, 6, 4, 5), {"mode": "element"}),
+):
+    inputs = {"X": normal(2, 6, 4, 5), "Alpha": normal(*alpha)}
+    add("prelu", name, inputs, lambda x, a: np.where(x > 0, x, a * x), attrs, "prelu", [])
+
+parts = {"X": [("a", normal(3, 4, 5)), ("b", normal(3, 2, 5))]}
+add("concat", "", parts, np.hstack, {"axis": 1}, "prim.concat", [])
+for op, attr in (("shuffle_channel", "group"), ("channel_shuffle", "groups")):
+    add(op, "", {"X": normal(2, 6, 2, 3)}, lambda x: x[:, [0, 3, 1, 4, 2, 5]], {attr: 2}, op, [])
+
+
+def doubled(x, interp_method):
+    for axis in range(2, x.ndim):
+        pixels = np.arange(x.shape[axis])
+        at = pixels.repeat(2) + np.tile([-0.25, 0.25], len(pixels)) * (interp_method != "nearest")
+        x = np.apply_along_axis(lambda line, at=at, xs=pixels: np.interp(at, xs, line), axis, x)
+    return x
+
+
+for method, rank in (("nearest", 2), ("linear", 1), ("bilinear", 2), ("trilinear", 3)):
+    for op, scale in ((f"{method}_interp", 2.0), (f"{method}_interp_v2", [2.0])):
+        attrs = {"interp_method": method, "scale": scale, "align_corners": False, "align_mode": 0}
+        add(op, "", {"X": normal(2, 3, *[3] * rank)}, doubled, attrs, op, [], atol=1e-6)
 
 
 def test_each_mkldnn_kernel_is_asserted_to_run():

@@ -28,5 +28,9 @@ suite.add("beam_search", "chances", inputs, chosen(1, 0, 0, 1), ATTRS | {"is_acc
 
 test_refusals = refusals(
     ("beam_search", "and a LoD", LAST | ATTRS | {"scores": SCORES}),
-    ("beam_search", "level must be", LAST | ATTRS | {"scores": lod_tensor(SCORES, *LOD), "level": 2}),
+    (
+        "beam_search",
+        "level must be",
+        LAST | ATTRS | {"scores": lod_tensor(SCORES, *LOD), "level": 2},
+    ),
 )

@@ -19,7 +19,9 @@ def detections(images, by_score=False):
     tables = []
     for rows in images:
         order = best([row[1] for row in rows], most=9)
-        tables.append(np.reshape([rows[i] for i in (order if by_score else sorted(order))], (-1, 7)))
+        tables.append(
+            np.reshape([rows[i] for i in (order if by_score else sorted(order))], (-1, 7))
+        )
     table, lod = joined(tables)
     return (table[:, :6], lod), (table[:, 6:].astype("int32"), lod), counts(tables)
 
@@ -63,11 +65,17 @@ add(
     lambda *inputs, **attrs: dict(zip(("Out", "Index"), by_class(*inputs, **attrs))),
     GREEDY | {"nms_eta": 0.5, "normalized": False},
 )
-inputs = {"BBoxes": boxes(random, 24, 3), "Scores": random.random((24, 3)), "RoisNum": ints(20, 0, 4)}
+inputs = {
+    "BBoxes": boxes(random, 24, 3),
+    "Scores": random.random((24, 3)),
+    "RoisNum": ints(20, 0, 4),
+}
 add("multiclass_nms3", "", inputs, ragged, GREEDY)
 
 # A square, the same turned by 45 degrees (overlap 0.5), and an arrowhead in it (overlap 0.25).
-POLYGONS = np.array([[0, 0, 4, 0, 4, 4, 0, 4], [2, 0, 4, 2, 2, 4, 0, 2], [0, 0, 2, 4, 4, 0, 2, 2.0]])
+POLYGONS = np.array(
+    [[0, 0, 4, 0, 4, 4, 0, 4], [2, 0, 4, 2, 2, 4, 0, 2], [0, 0, 2, 4, 4, 0, 2, 2.0]]
+)
 for threshold, kept in ((0.24, [0]), (0.26, [0, 2]), (0.49, [0, 2]), (0.51, [0, 1, 2])):
     add(
         "multiclass_nms",
@@ -105,7 +113,13 @@ def decayed(all_boxes, all_scores, use_gaussian):
 
 
 for flag in (False, True):
-    add("matrix_nms", f"{flag}", DENSE, decayed, LIMITS | {"use_gaussian": flag, "post_threshold": 0.3})
+    add(
+        "matrix_nms",
+        f"{flag}",
+        DENSE,
+        decayed,
+        LIMITS | {"use_gaussian": flag, "post_threshold": 0.3},
+    )
 
 add(
     "nms",
@@ -125,7 +139,9 @@ def retinanet(deltas, scores, anchors, infos):
             for i in best(s[image].ravel(), least, 12)
             if i % 2 == label
         ]
-        outlines = np.clip([box for _, box in found], 0, [width / scale - 1, height / scale - 1] * 2)
+        outlines = np.clip(
+            [box for _, box in found], 0, [width / scale - 1, height / scale - 1] * 2
+        )
         kept = survivors(outlines, best([score for score, _ in found]), 0.6, far=1)
         return [(label + 1, found[i][0], *outlines[i], 0) for i in kept]
 
@@ -148,10 +164,16 @@ def proposals(all_scores, all_deltas, infos, anchors, variances, pixel_offset=Tr
         moves = deltas.transpose(1, 2, 0).reshape(-1, 4) * variances.reshape(-1, 4)
         found = decoded(anchors.reshape(-1, 4), moves, far).clip(0, [width - far, height - far] * 2)
         sizes = (found[:, 2:] - found[:, :2]) / (scale or 1) + far
-        kept = survivors(found, [i for i in best(scores, most=15) if min(sizes[i]) >= 5], 0.4, far=far)
+        kept = survivors(
+            found, [i for i in best(scores, most=15) if min(sizes[i]) >= 5], 0.4, far=far
+        )
         regions.append(found[kept[:6]] if kept else np.zeros((1, 4)))
         chances.append(scores[kept[:6], None] if kept else np.zeros((1, 1)))
-    return {"RpnRois": joined(regions), "RpnRoiProbs": joined(chances), "RpnRoisNum": counts(regions)}
+    return {
+        "RpnRois": joined(regions),
+        "RpnRoiProbs": joined(chances),
+        "RpnRoisNum": counts(regions),
+    }
 
 
 attrs = {"pre_nms_topN": 15, "post_nms_topN": 6, "nms_thresh": 0.4, "min_size": 5.0, "eta": 1.0}
@@ -161,18 +183,30 @@ sizes = np.array([[30, 36, 2.0], [3, 3, 1]])
 add("generate_proposals", "", head | {"ImInfo": sizes} | priors, proposals, attrs, atol=1e-5)
 for flag in (False, True):
     inputs = head | {"ImShape": sizes[:, :2]} | priors
-    add("generate_proposals_v2", f"{flag}", inputs, proposals, attrs | {"pixel_offset": flag}, atol=1e-5)
+    add(
+        "generate_proposals_v2",
+        f"{flag}",
+        inputs,
+        proposals,
+        attrs | {"pixel_offset": flag},
+        atol=1e-5,
+    )
 
 
 def collected(levels, scores):
     images = np.concatenate([np.repeat(range(3), lod[0]) for _, lod in levels])
-    outlines, order = np.vstack([rows for rows, _ in levels]), best(np.vstack(scores).ravel(), most=5)
+    outlines, order = (
+        np.vstack([rows for rows, _ in levels]),
+        best(np.vstack(scores).ravel(), most=5),
+    )
     found = [outlines[[i for i in order if images[i] == image]] for image in range(3)]
     return {"FpnRois": joined(found), "RoisNum": counts(found)}
 
 
 inputs = {
-    "MultiLevelRois": named("r", [(boxes(random, 5), [[2, 0, 3]]), (boxes(random, 3), [[2, 0, 1]])]),
+    "MultiLevelRois": named(
+        "r", [(boxes(random, 5), [[2, 0, 3]]), (boxes(random, 3), [[2, 0, 1]])]
+    ),
     "MultiLevelScores": named("s", [normal(5, 1), normal(3, 1)]),
 }
 add("collect_fpn_proposals", "", inputs, collected, {"post_nms_topN": 5})
@@ -197,5 +231,9 @@ add("distribute_fpn_proposals", "", inputs, distributed, LEVELS)
 
 test_refusals = refusals(
     ("multiclass_nms", "Scores must have shape", LIMITS | DENSE | {"Scores": normal(3, 3, 19)}),
-    ("distribute_fpn_proposals", "its 2 rows", LEVELS | {"FpnRois": normal(2, 4), "RoisNum": ints(3)}),
+    (
+        "distribute_fpn_proposals",
+        "its 2 rows",
+        LEVELS | {"FpnRois": normal(2, 4), "RoisNum": ints(3)},
+    ),
 )

@@ -21,7 +21,10 @@ def clipped(outlines, infos):
     return outlines[0].clip(0, limits[:, None]), outlines[1]
 
 
-inputs = {"Input": (9 * normal(5, 2, 4), [[2, 0, 3]]), "ImInfo": np.array([[9, 13, 1.5]] * 2 + [[8, 4, 1]])}
+inputs = {
+    "Input": (9 * normal(5, 2, 4), [[2, 0, 3]]),
+    "ImInfo": np.array([[9, 13, 1.5]] * 2 + [[8, 4, 1]]),
+}
 add("box_clip", "", inputs, clipped)
 
 
@@ -32,7 +35,11 @@ def decoded_and_assigned(priors, variances, targets, scores):
     return {"DecodeBox": found.reshape(4, 12), "OutputAssignBox": chosen}
 
 
-inputs = {"PriorBox": boxes(random, 4), "PriorBoxVar": suite.positive(4), "TargetBox": normal(4, 12)}
+inputs = {
+    "PriorBox": boxes(random, 4),
+    "PriorBoxVar": suite.positive(4),
+    "TargetBox": normal(4, 12),
+}
 inputs["BoxScore"] = normal(4, 3)
 add("box_decoder_and_assign", "", inputs, decoded_and_assigned, {"box_clip": 0.5}, atol=1e-6)
 
@@ -40,7 +47,10 @@ add("box_decoder_and_assign", "", inputs, decoded_and_assigned, {"box_clip": 0.5
 def assigned(x, matches, negatives):
     out, weights = np.full((2, 4, 3), 7.0), np.zeros((2, 4, 1), "float32")
     for image, prior in zip(*np.nonzero(matches >= 0)):
-        out[image, prior], weights[image, prior] = split(x)[image][matches[image, prior], prior % 2], 1
+        out[image, prior], weights[image, prior] = (
+            split(x)[image][matches[image, prior], prior % 2],
+            1,
+        )
     for image, priors in enumerate(split(negatives)):
         out[image, priors], weights[image, priors] = 7, 1
     return {"Out": out, "OutWeight": weights}

@@ -11,14 +11,18 @@ suite = Suite(globals())
 add, normal = suite.add, suite.normal
 LOD = [[1, 0, 3]]
 IMAGES = [0, 2, 2, 2]
-BOXES = np.array([[1.2, 0.7, 9.1, 7.9], [-5.3, 3.1, 16.9, 15.2], [4.1, 4.2, 4.4, 4.9], [30, 1, 34, 5]])
+BOXES = np.array(
+    [[1.2, 0.7, 9.1, 7.9], [-5.3, 3.1, 16.9, 15.2], [4.1, 4.2, 4.4, 4.9], [30, 1, 34, 5]]
+)
 ATTRS = {"spatial_scale": 0.5, "pooled_height": 2, "pooled_width": 3}
 
 
 def sample(image, y, x):
     for place in (x, y):
         size = image.shape[-1]
-        image = np.apply_along_axis(lambda line, p=place, n=size: np.interp(p, range(n), line), -1, image)
+        image = np.apply_along_axis(
+            lambda line, p=place, n=size: np.interp(p, range(n), line), -1, image
+        )
     return image
 
 
@@ -37,7 +41,10 @@ def aligned_means(x, boxes, counts=None, aligned=False, sampling_ratio=-1):
         across, down = (sampling_ratio if sampling_ratio > 0 else math.ceil(n) for n in sizes)
         total = np.zeros(len(image))
         for v, u in np.ndindex(down, across):
-            y, x = top + (i + (v + 0.5) / down) * sizes[1], left + (j + (u + 0.5) / across) * sizes[0]
+            y, x = (
+                top + (i + (v + 0.5) / down) * sizes[1],
+                left + (j + (u + 0.5) / across) * sizes[0],
+            )
             if -1 <= y <= image.shape[1] and -1 <= x <= image.shape[2]:
                 total += sample(image, y, x)
         return total / (down * across)
@@ -85,7 +92,9 @@ def exact_mean(image, box, i, j):
 
 
 add("roi_pool", "", X, lambda x, boxes: by_bin(x, boxes, maximum), ATTRS)
-add("prroi_pool", "", X, lambda x, b: by_bin(x, b, exact_mean), ATTRS, atol=2e-5, dtypes=["float64"])
+add(
+    "prroi_pool", "", X, lambda x, b: by_bin(x, b, exact_mean), ATTRS, atol=2e-5, dtypes=["float64"]
+)
 inputs, attrs = X | {"X": normal(3, 12, 3, 4)}, ATTRS | {"output_channels": 2}
 add("psroi_pool", "", inputs, lambda x, boxes: by_bin(x, boxes, sensitive_mean), attrs, atol=1e-6)
 
@@ -108,7 +117,15 @@ inputs = {"Input": normal(3, 8, 5, 6), "ROIs": (BOXES, LOD), "Trans": normal(4, 
 attrs = {"output_dim": 4, "group_size": [2, 1], "part_size": [2, 2], "sample_per_part": 2}
 for flag in (False, True):
     given = ATTRS | attrs | {"trans_std": 0.1, "no_trans": flag}
-    add("deformable_psroi_pooling", f"{flag}", inputs, deformed, given, dtypes=["float64"], atol=1e-9)
+    add(
+        "deformable_psroi_pooling",
+        f"{flag}",
+        inputs,
+        deformed,
+        given,
+        dtypes=["float64"],
+        atol=1e-9,
+    )
 
 
 def upright(x, corners):
@@ -128,7 +145,15 @@ def upright(x, corners):
 
 corners = (np.array([[0.3, 0.4, 5.9, 0.9, 5.2, 3.8, 0.8, 4.3]]), [[0, 1]])
 attrs = {"transformed_height": 3, "transformed_width": 5}
-add("roi_perspective_transform", "", {"X": normal(2, 2, 5, 6), "ROIs": corners}, upright, attrs, atol=2e-5, rtol=1e-5)
+add(
+    "roi_perspective_transform",
+    "",
+    {"X": normal(2, 2, 5, 6), "ROIs": corners},
+    upright,
+    attrs,
+    atol=2e-5,
+    rtol=1e-5,
+)
 
 given = {"X": normal(2, 1, 3, 3), "ROIs": BOXES}
 test_refusals = refusals(

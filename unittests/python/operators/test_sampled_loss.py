@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import oarlock
-from oarlock.testing import OpTest
 from op_support.activations import sigmoid, softmax
 from op_support.arguments import ints, refusals
 from op_support.suite import AS_GIVEN, Suite
@@ -23,7 +22,13 @@ NCE = {"Input": normal(3, 2), "Label": 1 + suite.indices(4, 3, 2), "Weight": nor
 NCE |= {"Bias": normal(5, 1), "SampleWeight": suite.positive(3), "CustomDistProbs": CHANCES[2]}
 for sampler in range(3):
     attrs = {"num_total_classes": 5, "num_neg_samples": 2, "custom_neg_classes": [4, 1]}
-    add("nce", f"{sampler}", NCE, contrastive, attrs | {"sampler": sampler, "is_sparse": sampler == 1})
+    add(
+        "nce",
+        f"{sampler}",
+        NCE,
+        contrastive,
+        attrs | {"sampler": sampler, "is_sparse": sampler == 1},
+    )
 
 
 @pytest.mark.parametrize("sampler", range(3))
@@ -50,31 +55,31 @@ def hierarchy(x, weight, labels, bias, nodes=None, branches=None, num_classes=2)
     return losses
 
 
-inputs = {"X": normal(3, 2), "W": normal(5, 2), "Label": ints(0, 5, 2)[:, None], "Bias": normal(5, 1)}
+inputs = {
+    "X": normal(3, 2),
+    "W": normal(5, 2),
+    "Label": ints(0, 5, 2)[:, None],
+    "Bias": normal(5, 1),
+}
 add("hierarchical_sigmoid", "", inputs, hierarchy, {"num_classes": 6})
 paths = {"PathTable": ints(0, 2, 0, -1, 4, 1).reshape(3, 2), "PathCode": suite.indices(2, 3, 2)}
 add("hierarchical_sigmoid", "custom", inputs | paths, hierarchy)
 
 
-class TestGumbelSoftmax(OpTest):
-    """At this temperature the noise is too small to matter."""
+def perturbed(x, temperature):
+    """The noise is what the same seed adds to zeros."""
+    noise = np.log(oarlock.ops.gumbel_softmax(X=np.zeros_like(x), seed=3))
+    return softmax((x + noise) / temperature)
 
-    op_type = "gumbel_softmax"
 
-    def setUp(self):
-        x = normal(3, 4)
-        self.inputs, self.attrs = {"X": x * 1e9}, {"temperature": 1e9}
-        self.outputs = {"Out": softmax(x)}
+add("gumbel_softmax", "", {"X": normal(3, 4)}, perturbed, {"temperature": 2.0, "seed": 3})
 
-    def test_output(self):
-        self.check_output(atol=1e-7)
 
-    def test_gradient(self):
-        soft, grad = softmax(normal(3, 4)), normal(3, 4)
-        arguments = {"X": soft, "Out": soft, "Out@GRAD": grad, "temperature": 2.0}
-        jacobians = [np.diag(row) - np.outer(row, row) for row in soft]
-        expected = np.einsum("nij,nj->ni", jacobians, grad) / 2
-        np.testing.assert_allclose(oarlock.ops.gumbel_softmax_grad(**arguments), expected)
+def test_a_hard_gumbel_sample_has_the_gradient_of_the_soft_one():
+    soft, grad = softmax(normal(3, 4)), normal(3, 4)
+    arguments = {"X": soft, "Out": soft.round(), "Soft": soft, "Out@GRAD": grad, "hard": True}
+    expected = [(np.diag(row) - np.outer(row, row)) @ g for row, g in zip(soft, grad)]
+    np.testing.assert_allclose(oarlock.ops.gumbel_softmax_grad(**arguments), expected)
 
 
 def test_hard_gumbel_samples_follow_the_softmax():

@@ -23,7 +23,9 @@ for kind in POOLS:
     inputs = {"X": suite.distinct(6, 3), "SegmentIds": ints(0, 0, 2, 2, 2, 3)}
     add("segment_pool", kind, inputs, pooled, {"pooltype": kind})
     edges = {"Src_index": ints(0, 1, 3, 2, 1), "Dst_index": ints(3, 0, 3, 0, 1)}
-    add("graph_send_recv", kind, {"X": suite.distinct(4, 3), **edges}, received, {"pool_type": kind})
+    add(
+        "graph_send_recv", kind, {"X": suite.distinct(4, 3), **edges}, received, {"pool_type": kind}
+    )
 
 add(
     "sequence_softmax",
@@ -42,7 +44,11 @@ def scattered(x, ids, updates):
 
 
 lod = [[3, 0, 1]]
-inputs = {"X": normal(3, 4), "Ids": (ints(1, 3, 1, 0)[:, None], lod), "Updates": (normal(4, 1), lod)}
+inputs = {
+    "X": normal(3, 4),
+    "Ids": (ints(1, 3, 1, 0)[:, None], lod),
+    "Updates": (normal(4, 1), lod),
+}
 add("sequence_scatter", "", inputs, scattered)
 
 

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+import oarlock
 from op_support.activations import softmax
 from op_support.arguments import ints, refusals
 from op_support.sequences import joined, lod_tensor, split
@@ -37,9 +38,17 @@ def ctc(logits, labels, frames=None, sizes=None, blank=0):
 
 labels = (ints(1, 1, 2, 2, 2, 1)[:, None], [[3, 0, 2, 1]])
 add("warpctc", "", {"Logits": (normal(12, 3), [[5, 2, 2, 3]]), "Label": labels}, ctc)
-inputs = {"Logits": normal(4, 2, 3), "Label": ints(0, 1, 1, 7).reshape(2, 2)}
-inputs |= {"LogitsLength": ints(4, 3), "LabelLength": ints(2, 1)}
-add("warpctc", "padded", inputs, ctc, {"blank": 2})
+PADDED = {"Logits": normal(4, 2, 3), "Label": ints(0, 1, 1, 7).reshape(2, 2)}
+PADDED |= {"LogitsLength": ints(4, 3), "LabelLength": ints(2, 1)}
+add("warpctc", "padded", PADDED, ctc, {"blank": 2})
+
+
+def test_norm_by_times_divides_the_gradient_alone():
+    loss = oarlock.ops.warpctc(**PADDED, blank=2)
+    np.testing.assert_array_equal(oarlock.ops.warpctc(**PADDED, blank=2, norm_by_times=True), loss)
+    given = PADDED | {"Loss": loss, "Loss@GRAD": np.ones((2, 1)), "blank": 2}
+    plain, divided = (oarlock.ops.warpctc_grad(**given, norm_by_times=f) for f in (False, True))
+    np.testing.assert_allclose(divided * [[4], [3]], plain, atol=1e-12)
 
 
 def score(emissions, moves, path):

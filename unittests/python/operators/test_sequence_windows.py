@@ -26,7 +26,13 @@ for start in (-3, -1, 1):
     inputs = {"X": X, "Filter": normal(6, 4)}
     add("sequence_conv", f"{start + 3}", inputs, convolved, attrs)
     inputs = inputs | {"PaddingData": normal(2 if start == -1 else 3, 2)}
-    add("sequence_conv", f"trained_{start + 3}", inputs, convolved, attrs | {"paddingTrainable": True})
+    add(
+        "sequence_conv",
+        f"trained_{start + 3}",
+        inputs,
+        convolved,
+        attrs | {"paddingTrainable": True},
+    )
 
 add(
     "sequence_enumerate",

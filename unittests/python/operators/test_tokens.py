@@ -45,7 +45,13 @@ for scheme, truth, guess in (
     counts = {"NumInferChunks": ints(4), "NumLabelChunks": ints(3), "NumCorrectChunks": ints(2)}
     shares = {"Precision": floats(0.5), "Recall": floats(2 / 3), "F1-Score": floats(4 / 7)}
     inputs = {"Inference": tokens(guess), "Label": tokens(truth)}
-    add("chunk_eval", scheme, inputs, counts | shares, {"num_chunk_types": 2, "chunk_scheme": scheme})
+    add(
+        "chunk_eval",
+        scheme,
+        inputs,
+        counts | shares,
+        {"num_chunk_types": 2, "chunk_scheme": scheme},
+    )
 
 x = {"X": floats(3, np.nan, 3, 3, -1, np.nan)}
 first_seen = {"Out": floats(3, np.nan, -1), "Index": ints(0, 1, 0, 0, 2, 1)}

@@ -27,7 +27,9 @@ def agrees(op_type, inputs, output="Out", tolerance=1e-11, **attrs):
     if result.dtype.kind in "biu":
         assert_array_equal(result, expected)
     else:
-        assert_allclose(result.astype("complex128"), expected.astype("complex128"), tolerance, tolerance)
+        assert_allclose(
+            result.astype("complex128"), expected.astype("complex128"), tolerance, tolerance
+        )
     return kernels
 
 
@@ -66,18 +68,30 @@ def test_the_order_of_extreme_values(dtype, largest):
 @pytest.mark.parametrize("to", [0, 1, 2, 3, 4, 5, 6, 20, 21, 22, 23, 24, 36, 37, 38])
 def test_casts_of_extreme_values(to):
     floats = np.array([np.nan, np.inf, -np.inf, 3e9, -3e9, 1e19, 255.9, -0.9, 7e4])
-    for x in (floats, floats.astype("float32"), np.array([-1, 2**40 + 5, 0]), np.uint64([2**64 - 1])):
+    for x in (
+        floats,
+        floats.astype("float32"),
+        np.array([-1, 2**40 + 5, 0]),
+        np.uint64([2**64 - 1]),
+    ):
         agrees("prim.cast", {"X": x}, dtype=to, tolerance=0)
 
 
 @pytest.mark.parametrize(
     ("x", "y"),
-    [((5, 3), (3, 7)), ((4, 5, 3), (1, 3, 7)), ((2, 1, 5, 3), (1, 3, 3, 7)), ((2, 3, 1, 1), (2, 1, 1, 1))],
+    [
+        ((5, 3), (3, 7)),
+        ((4, 5, 3), (1, 3, 7)),
+        ((2, 1, 5, 3), (1, 3, 3, 7)),
+        ((2, 3, 1, 1), (2, 1, 1, 1)),
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_products_of_broadcast_batches(x, y, dtype):
     inputs = {"X": normal(*x), "Y": normal(*y), "Bias": normal(y[-1])}
-    inputs = {slot: value.astype(dtype) * (1j if "x" in dtype else 1) for slot, value in inputs.items()}
+    inputs = {
+        slot: value.astype(dtype) * (1j if "x" in dtype else 1) for slot, value in inputs.items()
+    }
     assert agrees("prim.matmul", inputs, tolerance=1e-5) == ["prim.matmul/cublaslt"]
 
 
@@ -88,7 +102,14 @@ def test_a_transposed_operand_is_not_copied():
 
 @pytest.mark.parametrize("pads", [[1, 1], [0, 2], [2, 0], [-1, 2], [1, -2], [-1, -1]])
 def test_uneven_and_negative_pads_stay_on_cudnn(pads):
-    window = {"image": [9], "kernel": [3], "strides": [2], "dilations": [1], "pads": pads, "groups": 2}
+    window = {
+        "image": [9],
+        "kernel": [3],
+        "strides": [2],
+        "dilations": [1],
+        "pads": pads,
+        "groups": 2,
+    }
     x, weights, y = normal(2, 4, 9), normal(6, 2, 3), normal(2, 6, (6 + sum(pads)) // 2 + 1)
     kernels = agrees("prim.conv", {"X": x, "Filter": weights, "Bias": normal(6)}, **window)
     kernels += agrees("prim.conv_transpose", {"X": y, "Filter": weights}, **window)
@@ -100,7 +121,12 @@ def test_uneven_and_negative_pads_stay_on_cudnn(pads):
 @pytest.mark.parametrize("pooling_type", ["max", "avg"])
 def test_large_pooling_windows(data_format, pooling_type):
     x = np.round(normal(2, 37, 41, 35) * 2)
-    attrs = {"ksize": [2, 3], "adaptive": True, "pooling_type": pooling_type, "data_format": data_format}
+    attrs = {
+        "ksize": [2, 3],
+        "adaptive": True,
+        "pooling_type": pooling_type,
+        "data_format": data_format,
+    }
     out, _ = run_op(PLACE, "pool2d", {"X": x}, **attrs)
     agrees("pool2d", {"X": x}, **attrs)
     agrees("pool2d_grad", {"X": x, "Out": out, "Out@GRAD": normal(*out.shape)}, "X@GRAD", **attrs)

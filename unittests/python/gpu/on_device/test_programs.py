@@ -92,7 +92,7 @@ def test_the_cnn_is_one_graph_from_its_feeds_to_its_loss():
     assert network.executor._last_report.replayed == 1
     names = [kernel.name.partition(":")[0] for kernel in network.executor.last_kernels()]
     assert [name for name in names if "transfer" in name] == ["transfer/to_device"] * 3
-    by_library = "conv conv_transpose conv_filter batch_norm batch_norm_grad".split()
+    by_library = ["conv", "conv_transpose", "conv_filter", "batch_norm", "batch_norm_grad"]
     assert {f"prim.{name}/cudnn" for name in by_library} | {"prim.matmul/cublaslt"} <= set(names)
 
 
@@ -106,7 +106,11 @@ def test_threads_replay_one_plan_with_their_own_parameters(exe):
         exe.run(startup, scope=scope)
         w0, w1 = (np.array(scope.find_var(f"fc_{i}.w_0").get_tensor()) for i in range(2))
         for x in random.standard_normal((50, 2, 4), "float32"):
-            assert_allclose(exe.run(main, {"x": x}, [out], scope=scope)[0], np.tanh(np.maximum(x + 1, 0) @ w0) @ w1, atol=1e-5)
+            assert_allclose(
+                exe.run(main, {"x": x}, [out], scope=scope)[0],
+                np.tanh(np.maximum(x + 1, 0) @ w0) @ w1,
+                atol=1e-5,
+            )
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
@@ -118,6 +122,8 @@ def test_a_replay_sees_a_parameter_that_was_replaced(exe):
     exe.run(fluid.default_startup_program())
     feed = {"x": np.full((2, 4), -1, "float32")}
     for bias in range(12):
-        fluid.global_scope().find_var("fc_1.b_0").get_tensor().set(np.full(3, bias, "float32"), PLACE)
+        fluid.global_scope().find_var("fc_1.b_0").get_tensor().set(
+            np.full(3, bias, "float32"), PLACE
+        )
         assert_array_equal(exe.run(feed=feed, fetch_list=[out])[0], np.full((2, 3), bias))
     assert exe._last_report.replayed == 1
