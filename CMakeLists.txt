@@ -59,6 +59,15 @@ if(OARLOCK_DEVELOP)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock/lib)
   set_target_properties(_core PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
+  set(config_folder ${PROJECT_SOURCE_DIR}/python/oarlock/lib/cmake/oarlock)
+  configure_file(cmake/oarlock-config.cmake ${config_folder}/oarlock-config.cmake COPYONLY)
+  file(CONFIGURE OUTPUT ${config_folder}/checkout.cmake @ONLY CONTENT [[
+set(oarlock_include "@PROJECT_SOURCE_DIR@")
+set(oarlock_library "@PROJECT_BINARY_DIR@/liboarlock.so")
+set(oarlock_runtime "@OARLOCK_PREFIX@/runtime")
+]])
+  # So that lint finds its compile command.
+  add_library(serving_example OBJECT EXCLUDE_FROM_ALL examples/serving/predict.cc)
   file(GLOB test_sources CONFIGURE_DEPENDS
     unittests/*.cc unittests/platform/*.cc unittests/framework/*.cc)
   add_executable(oarlock_tests EXCLUDE_FROM_ALL ${test_sources})
@@ -75,6 +84,7 @@ install(TARGETS _core DESTINATION oarlock)
 install(TARGETS oarlock example_plugin DESTINATION oarlock/lib)
 install(FILES ${OARLOCK_RUNTIME_LIBRARIES} DESTINATION oarlock/lib)
 install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)
+install(FILES cmake/oarlock-config.cmake DESTINATION oarlock/lib/cmake/oarlock)
 # What an op outside the tree may include: the headers that need no third-party library.
 install(DIRECTORY platform framework operators DESTINATION oarlock/include
   FILES_MATCHING PATTERN "*.h" PATTERN passes EXCLUDE PATTERN vector_targets.h EXCLUDE)

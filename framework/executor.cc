@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "platform/flags.h"
+#include "platform/interrupt.h"
 #include "platform/logging.h"
 #include "platform/parallel.h"
 #include "platform/random.h"
@@ -71,6 +72,7 @@ std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, ui
   }
   around([&] {
     UseThreads(NumThreads());
+    DelayInterruptCheck();
     const auto finish = [&] {
       if (plan.device() != nullptr) plan.device()->Synchronize();
     };
@@ -121,7 +123,7 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   std::shared_ptr<const ScopedPlan> scoped;
   {
     const std::scoped_lock lock(mutex_);
-    auto& entry = plans_[{place.name, place.device, NumThreads(), flags::AllowTf32()}];
+    auto& entry = plans_[{place.name, place.device, NumThreads(), flags::AllowTf32(), flags::CheckNanInf()}];
     if (!entry) {
       const PlaceChoice choice{place.name, true, DeviceOf(place)};
       const Strings stored = Unique(desc_->OutputNames());
@@ -157,7 +159,7 @@ Executor::Result Executor::Run(const Program& program, Scope& scope, const Named
 std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
                                                     const Strings& fetches) {
   Key key{program.id(),       program.revision(), fetches,
-          flags::UseMkldnn(), NumThreads(),       flags::AllowTf32()};
+          flags::UseMkldnn(), NumThreads(),       flags::AllowTf32(), flags::CheckNanInf()};
   const std::scoped_lock lock(mutex_);
   const auto found =
       std::find_if(plans_.begin(), plans_.end(), [&](const auto& p) { return p.first == key; });

@@ -33,8 +33,8 @@ class Operator {
  private:
   std::shared_ptr<OpDesc> desc_;
   std::mutex mutex_;
-  // By place, device, number of threads and FLAGS_allow_tf32.
-  std::map<std::tuple<std::string, int, int, bool>, std::shared_ptr<const ScopedPlan>> plans_;
+  // By place, device, number of threads, FLAGS_allow_tf32 and FLAGS_check_nan_inf.
+  std::map<std::tuple<std::string, int, int, bool, bool>, std::shared_ptr<const ScopedPlan>> plans_;
 };
 
 // Runs Programs, and keeps the Plans of the latest ones. On the CPU it takes the fastest host
@@ -61,6 +61,7 @@ class Executor {
     bool use_mkldnn;
     int threads;
     bool allow_tf32;
+    bool check_nan_inf;
     bool operator==(const Key&) const = default;
   };
 

@@ -10,7 +10,8 @@ namespace {
 class GraphBuilder {
  public:
   void Add(const std::shared_ptr<const OpDesc>& desc, size_t position) {
-    GraphOp op{ResolveOp(*desc), desc, position};
+    is_updating_ = is_updating_ || (desc->Flag("op_role") & kOptimize) != 0;
+    GraphOp op{ResolveOp(*desc), desc, position, is_updating_};
     const OpDef& def = *op.call.def;
     for (size_t slot = 0; slot < def.inputs.size(); ++slot) {
       for (const std::string& name : desc->Input(def.inputs[slot].name)) {
@@ -82,6 +83,7 @@ class GraphBuilder {
   }
 
   Graph graph_;
+  bool is_updating_ = false;
   std::map<std::string, ValueId> current_;
   std::map<std::string, ValueId> initial_;
 };

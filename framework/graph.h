@@ -11,6 +11,8 @@ struct GraphOp {
   OpCall call;
   std::shared_ptr<const OpDesc> desc;
   size_t position = 0;  // In its block. It keys the op's random numbers, whatever else is dropped.
+  // From the first optimizer op on, a run is not interrupted, so that no update is left half done.
+  bool must_finish = false;
 };
 
 struct GraphValue {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/control_context.h"
+#include "framework/finite_check.h"
 #include "framework/passes/passes.h"
 #include "platform/flags.h"
 #include "platform/interrupt.h"
@@ -87,7 +88,8 @@ class Plan::Control final : public ControlContext {
 
   std::vector<Variable> RunBlock(const NamedValues& inputs, const Strings& outputs,
                                  uint64_t pass) override {
-    PollForInterrupt();
+    // An endless loop must stay interruptible, wherever it stands.
+    if (pass > 0) PollForInterrupt();
     const Plan& body = plan_.BodyOf(index_, outputs);
     std::vector<Variable> values;
     for (const ValueId id : body.graph_.inputs) {
@@ -109,7 +111,8 @@ Plan::Plan(Graph graph, std::shared_ptr<const Program> program, PlaceChoice plac
     : graph_(std::move(graph)),
       program_(std::move(program)),
       place_(std::move(place)),
-      depth_(depth) {
+      depth_(depth),
+      checks_finite_(flags::CheckNanInf()) {
   uses_random_ = std::any_of(graph_.ops.begin(), graph_.ops.end(), [](const GraphOp& op) {
     return op.call.def->random || op.call.def->control != nullptr;
   });
@@ -136,6 +139,7 @@ std::vector<Variable> Plan::Run(std::vector<Variable> inputs, uint64_t random_ke
         throw;
       }
     }
+    if (checks_finite_) CheckFinite(graph_, op, frame);
     for (size_t i = begin; i < next; ++i) {
       ForEachValue(graph_.ops[i].call.inputs, [&](ValueId id) {
         if (graph_.values[id].needed_until == i + 1) frame[id] = {};
@@ -169,7 +173,7 @@ std::shared_ptr<Segment> Plan::SegmentAt(size_t begin, std::span<const Variable>
   const bool is_new = found == known.end();
   if (is_new) {
     auto segment = std::make_shared<Segment>(
-        LowerSegment(graph_, begin, frame, place_,
+        LowerSegment(graph_, begin, checks_finite_ ? begin + 1 : graph_.ops.size(), frame, place_,
                      [&](const std::string& name) { return ExplainMissing(name); }));
     DropDeadSteps(*segment);
     FuseBias(*segment);

@@ -68,6 +68,7 @@ class Plan {
   std::shared_ptr<const Program> program_;
   PlaceChoice place_;
   int depth_;
+  bool checks_finite_;  // Each op is then a segment of its own, so that its results can be seen.
   bool uses_random_ = false;
 
   mutable std::mutex mutex_;

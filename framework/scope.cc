@@ -58,4 +58,14 @@ uint64_t Scope::NextRandomStep(uint64_t program_id) {
   return random_steps_[program_id]++;
 }
 
+uint64_t Scope::RandomStep(uint64_t program_id) {
+  const std::scoped_lock lock(mutex_);
+  return random_steps_[program_id];
+}
+
+void Scope::SetRandomStep(uint64_t program_id, uint64_t step) {
+  const std::scoped_lock lock(mutex_);
+  random_steps_[program_id] = step;
+}
+
 }  // namespace oarlock

@@ -29,6 +29,9 @@ class Scope : public std::enable_shared_from_this<Scope> {
   // Counts the runs of a seeded program here, so that each draws new numbers and a fresh scope
   // repeats them.
   uint64_t NextRandomStep(uint64_t program_id);
+  // For checkpoints.
+  uint64_t RandomStep(uint64_t program_id);
+  void SetRandomStep(uint64_t program_id, uint64_t step);
 
  private:
   mutable std::mutex mutex_;

@@ -4,8 +4,10 @@
 #include <chrono>
 
 #include "framework/audit.h"
+#include "framework/profiler.h"
 #include "framework/storage.h"
 #include "platform/flags.h"
+#include "platform/interrupt.h"
 #include "platform/logging.h"
 #include "platform/random.h"
 
@@ -152,9 +154,10 @@ bool Segment::Fits(std::span<const Variable> frame) const {
 }
 
 size_t Segment::Run(std::span<Variable> frame, uint64_t random_key) {
-  using Clock = std::chrono::steady_clock;
+  using profiler::Clock;
   SegmentRun run(*this, frame, random_key);
-  const bool timed = LogEnabled(2);
+  const bool profiled = profiler::IsEnabled();
+  const bool timed = profiled || LogEnabled(2);
   auto replay =
       timed || flags::CheckKernels() || !flags::Replay() ? replays.end() : replays.begin();
   size_t replayed = 0;
@@ -165,9 +168,14 @@ size_t Segment::Run(std::span<Variable> frame, uint64_t random_key) {
       continue;
     }
     const Step& step = steps[next++];
+    if (!step.source->must_finish) PollForInterrupt();
     const auto start = timed ? Clock::now() : Clock::time_point{};
     run.RunStep(step);
     if (timed && device != nullptr) device->Synchronize();
+    if (profiled && !step.skipped) {
+      const OpDesc& op = *step.source->desc;
+      profiler::Record({op.type, step.kernel_name, op.origin, start, Clock::now()});
+    }
     OARLOCK_VLOG(2, step.source->position, " ", step.source->desc->type, " ", step.kernel_name, " ",
                  (Clock::now() - start) / std::chrono::microseconds(1), " us");
   }

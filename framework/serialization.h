@@ -7,7 +7,8 @@
 
 namespace oarlock {
 
-// Paddle's ProgramDesc. An attribute that 32 bits would change is written with 64.
+// Paddle's ProgramDesc. A float attribute that 32 bits would change is also written with 64, in a
+// field that Paddle skips.
 std::string SerializeProgram(const Program& program);
 std::shared_ptr<Program> ParseProgram(std::string_view bytes);
 

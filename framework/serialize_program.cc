@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kFormatVersion = 1;
 constexpr int kMaxLoDLevels = 32;
+// Rank tables, lists of places, readers, raw data and tuples. No file holds their values.
+constexpr int kOpaqueKinds[] = {12, 14, 15, 17, 18};
 
 enum WireType : uint8_t {
   kInt = 0,
@@ -26,7 +28,11 @@ enum WireType : uint8_t {
   kLongs = 11,
   kFloats64 = 12,
   kFloat64 = 15,
+  kScalar = 16,
+  kScalars = 17,
 };
+
+enum ScalarType : uint8_t { kScalarBool = 1, kScalarInt = 2, kScalarFloat = 3 };
 
 bool FitsInt(int64_t value) { return std::in_range<int32_t>(value); }
 bool FitsFloat(double value) { return !std::isfinite(value) || static_cast<float>(value) == value; }
@@ -43,8 +49,9 @@ struct AttributeWriter {
     return out.has_i() ? kInt : kLong;
   }
   WireType operator()(double value) const {
-    FitsFloat(value) ? out.set_f(static_cast<float>(value)) : out.set_float64(value);
-    return out.has_f() ? kFloat : kFloat64;
+    out.set_f(static_cast<float>(value));
+    if (!FitsFloat(value)) out.set_float64(value);
+    return kFloat;
   }
   WireType operator()(const std::string& value) const {
     out.set_s(value);
@@ -58,9 +65,11 @@ struct AttributeWriter {
   }
   WireType operator()(const Floats& values) const {
     const bool narrow = std::all_of(values.begin(), values.end(), FitsFloat);
-    for (const double value : values)
-      narrow ? out.add_floats(static_cast<float>(value)) : out.add_float64s(value);
-    return narrow ? kFloats32 : kFloats64;
+    for (const double value : values) {
+      out.add_floats(static_cast<float>(value));
+      if (!narrow) out.add_float64s(value);
+    }
+    return kFloats32;
   }
   WireType operator()(const Strings& values) const {
     for (const std::string& value : values) out.add_strings(value);
@@ -77,6 +86,25 @@ List ListOf(const Field& field) {
   return List(field.begin(), field.end());
 }
 
+Attribute ReadScalar(const proto::Scalar& in) {
+  OARLOCK_CHECK(kScalarBool <= in.type() && in.type() <= kScalarFloat,
+                "expected a real number as an attribute, but got the scalar type ", in.type());
+  if (in.type() == kScalarFloat) return in.r();
+  return in.type() == kScalarInt ? int64_t{in.i()} : int64_t{in.b() ? 1 : 0};
+}
+
+Attribute ReadScalars(const proto::Attr& in) {
+  Ints ints;
+  Floats floats;
+  for (const proto::Scalar& scalar : in.scalars()) {
+    const Attribute number = ReadScalar(scalar);
+    const auto* whole = std::get_if<int64_t>(&number.variant());
+    if (whole != nullptr) ints.push_back(*whole);
+    floats.push_back(whole != nullptr ? static_cast<double>(*whole) : scalar.r());
+  }
+  return ints.size() == floats.size() ? Attribute(ints) : Attribute(floats);
+}
+
 Attribute ReadAttribute(const proto::Attr& in, const std::string& op_type) {
   switch (in.type()) {
     case kInt:
@@ -84,7 +112,7 @@ Attribute ReadAttribute(const proto::Attr& in, const std::string& op_type) {
     case kLong:
       return int64_t{in.l()};
     case kFloat:
-      return double{in.f()};
+      return in.has_float64() ? in.float64() : double{in.f()};
     case kFloat64:
       return in.float64();
     case kBoolean:
@@ -98,13 +126,17 @@ Attribute ReadAttribute(const proto::Attr& in, const std::string& op_type) {
     case kBooleans:
       return ListOf<Ints>(in.bools());
     case kFloats32:
-      return ListOf<Floats>(in.floats());
+      return in.float64s().empty() ? ListOf<Floats>(in.floats()) : ListOf<Floats>(in.float64s());
     case kFloats64:
       return ListOf<Floats>(in.float64s());
     case kStrings:
       return ListOf<Strings>(in.strings());
     case kBlock:
       return BlockIndex{in.block_idx()};
+    case kScalar:
+      return ReadScalar(in.scalar());
+    case kScalars:
+      return ReadScalars(in);
     default:
       Fail(ErrorKind::kValue, {"attribute ", in.name(), " of op '", op_type, "' has the type code ",
                                in.type(), ", which cannot be read"});
@@ -174,6 +206,7 @@ VarDesc ReadVar(const proto::Var& in) {
               .need_check_feed = in.need_check_feed()};
   TensorMeta& meta = var.meta;
   const proto::VarType& type = in.type();
+  if (std::ranges::count(kOpaqueKinds, type.type()) > 0) return {.name = var.name};
   meta.kind = VarKindFromCode(type.type());
   const auto& dense = meta.kind == VarKind::kTensorArray ? type.tensor_array() : type.lod_tensor();
   const proto::Tensor& tensor = meta.sparse() ? type.selected_rows() : dense.tensor();

@@ -22,6 +22,7 @@ constexpr auto kNotNegative = &InRange<0, INT32_MAX>;
 // The names carry a prefix because gflags ends the process when two libraries define the same one.
 DEFINE_bool(oarlock_use_mkldnn, true, "true or false");
 DEFINE_bool(oarlock_check_kernels, false, "true or false");
+DEFINE_bool(oarlock_check_nan_inf, false, "true or false");
 DEFINE_bool(oarlock_allow_tf32, false, "true or false");
 DEFINE_bool(oarlock_replay, true, "true or false");
 DEFINE_int32(oarlock_num_threads, 0, "an integer from 0 to 1024");
@@ -39,7 +40,7 @@ const std::vector<std::string>& FlagNames() {
                                                  "FLAGS_num_threads",
                                                  "FLAGS_binding_cache_size",
                                                  "FLAGS_allocator_cache_mb",
-                                                 "FLAGS_check_kernels",
+                                                 "FLAGS_check_kernels", "FLAGS_check_nan_inf",
                                                  "FLAGS_allow_tf32",
                                                  "FLAGS_replay",
                                                  "FLAGS_v"};
@@ -58,6 +59,7 @@ gflags::CommandLineFlagInfo Find(const std::string& name) {
 
 bool flags::UseMkldnn() { return FLAGS_oarlock_use_mkldnn; }
 bool flags::CheckKernels() { return FLAGS_oarlock_check_kernels; }
+bool flags::CheckNanInf() { return FLAGS_oarlock_check_nan_inf; }
 bool flags::AllowTf32() { return FLAGS_oarlock_allow_tf32; }
 bool flags::Replay() { return FLAGS_oarlock_replay; }
 int flags::NumThreads() { return FLAGS_oarlock_num_threads; }

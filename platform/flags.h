@@ -9,6 +9,7 @@ namespace oarlock {
 namespace flags {
 bool UseMkldnn();
 bool CheckKernels();
+bool CheckNanInf();
 bool AllowTf32();
 bool Replay();
 int NumThreads();

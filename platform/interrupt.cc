@@ -10,13 +10,15 @@ namespace {
 constexpr std::chrono::milliseconds kInterval(100);
 
 std::atomic<InterruptCheck> interrupt_check = nullptr;
+thread_local std::chrono::steady_clock::time_point due;
 
 }  // namespace
 
 void SetInterruptCheck(InterruptCheck check) { interrupt_check = check; }
 
+void DelayInterruptCheck() { due = std::chrono::steady_clock::now() + kInterval; }
+
 void PollForInterrupt() {
-  thread_local std::chrono::steady_clock::time_point due;
   const auto now = std::chrono::steady_clock::now();
   if (now < due) return;
   due = now + kInterval;

@@ -20,4 +20,8 @@ uint64_t NextGlobalKey() { return RandomBits(0, GlobalCounter()++); }
 
 void SetGlobalSeed(uint64_t seed) { GlobalCounter() = RandomBits(seed, 0); }
 
+uint64_t GlobalRandomState() { return GlobalCounter(); }
+
+void SetGlobalRandomState(uint64_t state) { GlobalCounter() = state; }
+
 }  // namespace oarlock

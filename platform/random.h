@@ -18,5 +18,8 @@ constexpr uint64_t RandomBits(uint64_t key, uint64_t counter) {
 // called.
 uint64_t NextGlobalKey();
 void SetGlobalSeed(uint64_t seed);
+// For checkpoints.
+uint64_t GlobalRandomState();
+void SetGlobalRandomState(uint64_t state);
 
 }  // namespace oarlock

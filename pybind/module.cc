@@ -304,5 +304,6 @@ PYBIND11_MODULE(_core, module) {
   BindVariables(module);
   BindRunning(module);
   BindSettings(module);
+  BindModels(module);
   BindExtensions(module);
 }

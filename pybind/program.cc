@@ -239,10 +239,13 @@ void BindBlock(py::module_& module) {
            })
       .def("append_op",
            [](Self self) { return OpHandle{self.program, self->InsertOp(self->ops().size(), {})}; })
-      .def("_append_checked",
-           [](Self self, const OpHandle& op) {
-             return OpHandle{self.program, self->AppendOp(*op.desc)};
+      .def("_insert_checked",
+           [](Self self, size_t index, const OpHandle& op) {
+             self->InferShape(*op.desc);
+             return OpHandle{self.program, self->InsertOp(index, *op.desc)};
            })
+      .def("_remove_op", [](Self self, size_t index) { self->RemoveOp(index); })
+      .def("_remove_var", [](Self self, const std::string& name) { self->RemoveVar(name); })
       .def("_append_backward",
            [](Self self, const Strings& targets, const Strings& target_gradients,
               const Strings& sources, const Strings& blocked) {

@@ -52,7 +52,7 @@ def _install_pip() -> None:
         run(*PIP, newer)
     elif not succeeds(sys.executable, "-m", "pip", "--python", PYTHON, "install", newer):
         # Debian and Ubuntu leave both out of their Python. The package cannot be imported yet.
-        debian = runpy.run_path(str(ROOT / "python/oarlock/_cli/debian.py"))
+        debian = runpy.run_path(str(ROOT / "python/oarlock/dataset/_debian.py"))
         with tempfile.TemporaryDirectory() as folder:
             try:
                 debian["unpack_package"]("python3-pip-whl", Path(folder))

@@ -40,10 +40,10 @@ class Lowerer final : public Lowering, public Summarizer {
   Lowerer(const Graph& graph, std::span<const Variable> frame, const Explain& explain_missing)
       : graph_(graph), frame_(frame), explain_missing_(explain_missing) {}
 
-  Segment Run(size_t begin, const PlaceChoice& place) {
+  Segment Run(size_t begin, size_t limit, const PlaceChoice& place) {
     size_t end = begin;
     bool shapes_known = true;
-    while (shapes_known && end < graph_.ops.size() &&
+    while (shapes_known && end < limit &&
            graph_.ops[end].call.def->control == nullptr) {
       source_ = &graph_.ops[end];
       place_ = PlaceFor(*source_->desc, place);
@@ -277,9 +277,9 @@ class Lowerer final : public Lowering, public Summarizer {
 
 }  // namespace
 
-Segment LowerSegment(const Graph& graph, size_t begin, std::span<const Variable> frame,
+Segment LowerSegment(const Graph& graph, size_t begin, size_t limit, std::span<const Variable> frame,
                      const PlaceChoice& place, const Lowerer::Explain& explain_missing) {
-  return Lowerer(graph, frame, explain_missing).Run(begin, place);
+  return Lowerer(graph, frame, explain_missing).Run(begin, limit, place);
 }
 
 }  // namespace oarlock

@@ -6,17 +6,21 @@
 namespace oarlock::op_names {
 
 inline constexpr std::string_view kAdd = "prim.add";
+inline constexpr std::string_view kBranch = "conditional_block";
 inline constexpr std::string_view kCast = "prim.cast";
 inline constexpr std::string_view kConv = "prim.conv";
 inline constexpr std::string_view kCopy = "prim.copy";
 inline constexpr std::string_view kFill = "prim.fill";
 inline constexpr std::string_view kFillLike = "fill_any_like";
 inline constexpr std::string_view kMatmul = "prim.matmul";
+inline constexpr std::string_view kReadFromArray = "read_from_array";
 inline constexpr std::string_view kReshape = "prim.reshape";
 inline constexpr std::string_view kSnapshot = "prim.snapshot";
 inline constexpr std::string_view kSum = "sum";
 inline constexpr std::string_view kSumArrays = "prim.sum_arrays";
 inline constexpr std::string_view kTranspose = "prim.transpose";
+inline constexpr std::string_view kWhile = "while";
+inline constexpr std::string_view kWriteToArray = "write_to_array";
 
 // These run even if nothing reads their outputs.
 inline constexpr std::string_view kWithEffects[] = {"print", "py_func"};

@@ -8,8 +8,8 @@ namespace oarlock {
 // Turns graph ops from `begin` on into steps that have kernels, merging equal ones. It stops before
 // control flow, before an op whose shape needs a value not yet computed, and after an op whose
 // shape depends on data. `explain_missing` finishes the message about a variable that holds
-// nothing.
-Segment LowerSegment(const Graph& graph, size_t begin, std::span<const Variable> frame,
+// nothing. It takes no op from `limit` on.
+Segment LowerSegment(const Graph& graph, size_t begin, size_t limit, std::span<const Variable> frame,
                      const PlaceChoice& place,
                      const std::function<std::string(const std::string&)>& explain_missing);
 

@@ -6,8 +6,8 @@ import struct
 import sys
 from pathlib import Path
 
-from oarlock._cli import fashion_mnist
-from oarlock._cli.dataset import Dataset
+from oarlock.dataset import _fashion_source as fashion_mnist
+from oarlock.dataset._images import Dataset
 
 
 def write(dataset: Dataset, folder: Path) -> None:

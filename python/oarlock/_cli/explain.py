@@ -12,7 +12,7 @@ import numpy as np
 from oarlock import _core, fluid, registry
 from oarlock._check.results import load
 from oarlock._cli import saved_model, selection
-from oarlock._cli.dataset import SIDE
+from oarlock.dataset._images import SIDE
 from oarlock._cli.network import Network
 from oarlock._cli.table import aligned
 from oarlock._places import Place

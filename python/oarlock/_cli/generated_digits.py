@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from oarlock._cli.dataset import CLASSES, SIDE, Dataset, Split
+from oarlock.dataset._images import CLASSES, SIDE, Dataset, Split
 
 NAME = "built-in generated digits (not Fashion-MNIST)"
 

@@ -8,14 +8,13 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock._cli import bench, check, compat, explain, new_op, ops, train
-from oarlock._cli.idx import DataError
+from oarlock._cli import bench, check, compat, explain, new_op, ops, run, train
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (train, explain, ops, check, new_op, bench, compat):
+    for command in (train, run, explain, ops, check, new_op, bench, compat):
         name = command.__name__.rpartition(".")[2].replace("_", "-")
         summary = command.__doc__
         command.add_command(commands.add_parser(name, help=summary, description=summary))
@@ -26,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough. Python's last flush must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (DataError, FloatingPointError, OSError, oarlock.Error) as error:
+    except (FloatingPointError, OSError, oarlock.Error) as error:
         print(f"oarlock: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

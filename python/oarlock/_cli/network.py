@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import fluid
-from oarlock._cli.dataset import CLASSES, SIDE
+from oarlock.dataset._images import CLASSES, SIDE
 from oarlock._places import Place
 from oarlock.fluid import layers
 

@@ -27,9 +27,14 @@ def _read_program(folder: Path) -> fluid.Program:
         hint = f". Did you mean {within}?" if (within / path.name).is_file() else ""
         raise InvalidValueError(f"{folder}: expected a folder that holds {path.name}{hint}")
     try:
-        return fluid.Program.parse_from_string(path.read_bytes())
+        program = fluid.Program.parse_from_string(path.read_bytes())
     except Error as error:
         raise type(error)(f"{path}: {error}") from None
+    if not any(op.type == "fetch" for op in program.global_block().ops):
+        return program
+    with fluid.scope_guard(fluid.core.Scope()):
+        model: fluid.Program = fluid.io.load_inference_model(folder, fluid.Executor())[0]
+    return model
 
 
 def _is_tensor(variable: fluid.Variable) -> bool:

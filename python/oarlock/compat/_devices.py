@@ -1,6 +1,5 @@
 """Paddle's questions about its build and its devices, answered for this process."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,11 +20,6 @@ BUILT_WITH = {
 
 def _current_expected_place() -> core.CPUPlace:
     return core.CPUPlace()
-
-
-def cpu_places(device_count: int | None = None) -> list[core.CPUPlace]:
-    count = int(os.environ.get("CPU_NUM", 1)) if device_count is None else device_count
-    return [core.CPUPlace()] * count
 
 
 def get_device() -> str:

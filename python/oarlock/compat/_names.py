@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import oarlock
-from oarlock import _dtypes, fluid
+from oarlock import _dtypes, dataset, fluid, reader
 from oarlock.compat import _devices, _static, _text
 from oarlock.fluid import layers
 
@@ -57,7 +57,7 @@ _FRAMEWORK = {
     **_BUILT_WITH,
     **_NEVER_EAGER,
     **_pick(oarlock, "get_flags set_flags"),
-    **_pick(_devices, "cpu_places _current_expected_place"),
+    **_pick(_devices, "_current_expected_place"),
 }
 
 # What each module has beyond its namesake in oarlock.fluid, if it has one.
@@ -71,7 +71,12 @@ _ADDED: dict[str, Mapping[str, Any]] = {
         **_pick(oarlock, "get_flags seed set_flags"),
         **_pick(_static, "enable_static in_dynamic_mode"),
         **_pick(fluid, "ParamAttr"),
+        **_pick(reader, "batch"),
     },
+    "paddle.dataset": {},
+    **{f"paddle.dataset.{name}": vars(getattr(dataset, name)) for name in dataset.__all__},
+    "paddle.reader": vars(reader),
+    "paddle.reader.decorator": vars(reader),
     "paddle.compat": vars(_text),
     "paddle.device": _PLACES | _BUILT_WITH | _DEVICE,
     "paddle.fluid": _FRAMEWORK | _pick(_static, "disable_dygraph"),
@@ -96,15 +101,16 @@ _ADDED: dict[str, Mapping[str, Any]] = {
         **_pick(fluid, "default_main_program default_startup_program program_guard"),
         **_pick(fluid, "global_scope scope_guard"),
         **_pick(layers, "accuracy create_global_var create_parameter"),
-        **_pick(_devices, "cpu_places"),
-        **_pick(_static, "data"),
+        **_pick(fluid, "BuildStrategy CompiledProgram ExecutionStrategy cpu_places cuda_places name_scope"),
+        **_pick(fluid, "load load_program_state save set_program_state"),
+        **_pick(_static, "data load_inference_model save_inference_model"),
     },
     # Only those whose arguments are the same in Paddle 2.
     "paddle.static.nn": _pick(fluid, "embedding")
     | _pick(
         layers,
         "batch_norm conv2d conv2d_transpose conv3d conv3d_transpose group_norm instance_norm "
-        "layer_norm sequence_first_step sequence_last_step sequence_pool while_loop",
+        "layer_norm sequence_first_step sequence_last_step sequence_pool while_loop case cond switch_case",
     ),
     "paddle.utils": {},
     "paddle.version": {"mkl": lambda: "OFF"},
@@ -113,6 +119,7 @@ _ADDED: dict[str, Mapping[str, Any]] = {
         f"paddle.fluid.layers.{file}": vars(layers)
         for file in (
             "control_flow",
+            "detection",
             "io",
             "loss",
             "metric_op",

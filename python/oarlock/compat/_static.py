@@ -1,5 +1,6 @@
 """Paddle 2's switches and helpers, for a process that is always in static mode."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -49,6 +50,20 @@ def data(
     name: str, shape: Sequence[int | None], dtype: DType | None = None, lod_level: int = 0
 ) -> fluid.Variable:
     return fluid.data(name, shape, _default_dtype if dtype is None else dtype, lod_level)
+
+
+def save_inference_model(
+    path_prefix: str, feed_vars: Any, fetch_vars: Any, executor: fluid.Executor, program: fluid.Program | None = None
+) -> None:
+    folder, name = os.path.split(path_prefix)
+    files = f"{name}.pdmodel", f"{name}.pdiparams"
+    fluid.io.save_inference_model(folder, as_list(feed_vars), as_list(fetch_vars), executor, program, *files)
+
+
+def load_inference_model(
+    path_prefix: str, executor: fluid.Executor, model_filename: str | None = None, params_filename: str | None = None
+) -> list[Any]:
+    return fluid.io.load_inference_model(path_prefix, executor, model_filename, params_filename)
 
 
 def as_list(given: Any) -> list[Any]:

@@ -12,6 +12,15 @@ from oarlock._places import (
 from oarlock._settings import get_flags, set_flags
 from oarlock.fluid import (
     backward,
+    average,
+    clip,
+    compiler,
+    contrib,
+    data_feeder,
+    debugger,
+    metrics,
+    profiler,
+    reader,
     core,
     executor,
     framework,
@@ -25,6 +34,12 @@ from oarlock.fluid import (
     unique_name,
 )
 from oarlock.fluid.backward import append_backward, gradients
+from oarlock.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
+from oarlock.fluid.data_feeder import DataFeeder
+from oarlock.fluid.framework import cpu_places, cuda_places, name_scope
+from oarlock.fluid.input import one_hot
+from oarlock.fluid.io import load, load_program_state, save, set_program_state
+from oarlock.fluid.parallel_executor import ParallelExecutor
 from oarlock.fluid.core import LoDTensor, LoDTensorArray, Scope, is_compiled_with_cuda
 from oarlock.fluid.executor import Executor, global_scope, scope_guard
 from oarlock.fluid.framework import (
@@ -39,6 +54,28 @@ from oarlock.fluid.lod_tensor import create_lod_tensor, create_random_int_lodten
 from oarlock.fluid.param_attr import ParamAttr
 
 __all__ = [
+    "average",
+    "clip",
+    "compiler",
+    "contrib",
+    "data_feeder",
+    "debugger",
+    "metrics",
+    "profiler",
+    "reader",
+    "BuildStrategy",
+    "CompiledProgram",
+    "ExecutionStrategy",
+    "DataFeeder",
+    "cpu_places",
+    "cuda_places",
+    "name_scope",
+    "one_hot",
+    "load",
+    "load_program_state",
+    "save",
+    "set_program_state",
+    "ParallelExecutor",
     "CPUPlace",
     "CUDAPlace",
     "CustomPlace",

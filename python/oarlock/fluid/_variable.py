@@ -10,6 +10,7 @@ from oarlock._dtypes import DType, VarType
 from oarlock.errors import InvalidTypeError, StateError
 
 if TYPE_CHECKING:
+    from oarlock.fluid.clip import GradientClipBase
     from oarlock.fluid.framework import Block
     from oarlock.fluid.regularizer import WeightDecayRegularizer
 
@@ -128,6 +129,8 @@ class Parameter(Variable):
         super().__init__(block, desc)
         self.regularizer: WeightDecayRegularizer | None = None
         self.optimize_attr = {"learning_rate": 1.0}
+        self.gradient_clip_attr: GradientClipBase | None = None
+        self.do_model_average = True
 
     @property
     def trainable(self) -> bool:

@@ -27,13 +27,16 @@ from oarlock._places import (
 )
 from oarlock.errors import Error as EnforceNotMet
 from oarlock.errors import UnimplementedError
+from oarlock.fluid._paddle_tensor import NativeConfig, PaddleBuf, PaddleDType, PaddleTensor
 
 __all__ = [
     "BlockDesc",
     "CPUPlace",
     "CUDAPlace",
     "CustomPlace",
+    "EOFException",
     "EnforceNotMet",
+    "NativeConfig", "PaddleBuf", "PaddleDType", "PaddleTensor",
     "LoDTensor",
     "LoDTensorArray",
     "MKLDNNPlace",
@@ -57,6 +60,10 @@ __all__ = [
 ]
 
 VarDesc.VarType = VarType
+
+
+class EOFException(Exception):
+    """The reader that feeds the program has no more batches."""
 
 
 def grad_var_suffix() -> str:

@@ -1,6 +1,7 @@
 """Runs Programs."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from oarlock._places import CPUPlace, Place
 from oarlock.errors import InvalidTypeError, InvalidValueError, StateError, UnimplementedError
 from oarlock.fluid import core
 from oarlock.fluid._variable import Variable, name_of
+from oarlock.fluid._paddle_tensor import PaddleTensor
+from oarlock.fluid.compiler import CompiledProgram
 from oarlock.fluid.framework import Program, default_main_program
 
 __all__ = ["Executor", "global_scope", "scope_guard"]
@@ -59,6 +62,23 @@ def _feed_value(program: Program, name: str, value: Any) -> Any:
     return converted
 
 
+def _joined(feeds: Sequence[Any]) -> Mapping[str, Any]:
+    """The feeds of several places as one batch."""
+    if not feeds or not all(isinstance(f, Mapping) and f.keys() == feeds[0].keys() for f in feeds):
+        raise InvalidTypeError(
+            f"feed must be a dict by name, or a list of such with the same names, but got a {type(feeds).__name__} of "
+            f"{[list(f) if isinstance(f, Mapping) else type(f) for f in feeds[:4]]}"
+        )
+    joined = dict(feeds[0])
+    for name in joined if len(feeds) > 1 else ():
+        parts = [feed[name] for feed in feeds]
+        joined[name] = tensor = core.LoDTensor()
+        tensor.set(np.concatenate([np.asarray(part) for part in parts]))
+        lods = [part.recursive_sequence_lengths() for part in parts if isinstance(part, core.LoDTensor)]
+        tensor.set_recursive_sequence_lengths([list(itertools.chain(*level)) for level in zip(*lods)])
+    return joined
+
+
 def _as_array(name: str, tensor: core.LoDTensor) -> Any:
     if tensor.lod():
         raise StateError(f"'{name}' has a LoD, which an array would lose: use return_numpy=False")
@@ -89,11 +109,12 @@ class Executor:
         self.place = CPUPlace() if place is None else place
         self._executor = _core.Executor(self.place)
         self._last_report: _core.RunReport | None = None
+        self._models: dict[str, list[Any]] = {}
 
     def run(
         self,
-        program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
+        program: Program | CompiledProgram | None = None,
+        feed: Mapping[str, Any] | Sequence[Any] | None = None,
         fetch_list: Sequence[Variable | str] | Variable | str | None = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -112,6 +133,10 @@ class Executor:
             raise UnimplementedError("Executor.run has no use_prune=True or return_merged=False")
         if program is None:
             program = default_main_program()
+        elif isinstance(program, CompiledProgram):
+            if program._model_dir is not None:
+                return self._predict(program._model_dir, feed)
+            program = program._program
         elif not isinstance(program, Program):
             raise InvalidTypeError(f"Executor.run expected a Program, but got {program!r}")
         if scope is None:
@@ -120,6 +145,8 @@ class Executor:
             raise InvalidTypeError(f"Executor.run expected a Scope, but got {scope!r}")
 
         feeds = {}
+        if isinstance(feed, list | tuple):
+            feed = _joined(feed)
         if feed is not None:
             if type(feed) is not dict and not isinstance(feed, Mapping):
                 raise InvalidTypeError(f"feed must be a dict by name, but got {type(feed)}")
@@ -128,6 +155,9 @@ class Executor:
                 feeds[name] = (
                     value if type(value) is np.ndarray else _feed_value(program, name, value)
                 )
+        if not feeds:
+            for source in program._feed_sources:
+                feeds.update(source())
         if isinstance(fetch_list, (Variable, str)):
             fetch_list = [fetch_list]
         names = [name_of(variable, "fetch_list") for variable in fetch_list or ()]
@@ -139,6 +169,18 @@ class Executor:
             if type(value) is not np.ndarray:
                 values[index] = _fetched_value(names[index], value, return_numpy)
         return values
+
+    def _predict(self, model_dir: str, inputs: Any) -> list[PaddleTensor]:
+        """As Paddle's native predictor: the saved model, on PaddleTensors by name or in order."""
+        from oarlock.fluid.io import load_inference_model
+
+        if model_dir not in self._models:
+            with scope_guard(core.Scope()):
+                self._models[model_dir] = [_scope, *load_inference_model(model_dir, self)]
+        scope, program, names, targets = self._models[model_dir]
+        feed = {given.name or name: given._to_tensor() for name, given in zip(names, inputs)}
+        results = self.run(program, feed, targets, scope=scope, return_numpy=False)
+        return [PaddleTensor(np.array(r), t.name, r.lod()) for r, t in zip(results, targets)]
 
     def last_kernels(self) -> list[registry.KernelUse]:
         """The kernels of the latest run that succeeded, in order. A loop's appear once."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import reprlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from oarlock import _core, _dtypes
+from oarlock import _core, _dtypes, registry
 from oarlock._dtypes import DType, VarType
 from oarlock._dtypes import to_var_type as convert_np_dtype_to_dtype_
 from oarlock._origin import user_line
@@ -25,13 +27,16 @@ __all__ = [
     "default_main_program",
     "default_startup_program",
     "grad_var_name",
+    "cpu_places",
+    "cuda_places",
+    "name_scope",
     "program_guard",
     "switch_main_program",
     "switch_startup_program",
 ]
 
 # Values of the attribute op_role, as in framework/program.h.
-_FORWARD, _OPTIMIZE = 0, 2
+_FORWARD, _OPTIMIZE, _LEARNING_RATE = 0, 2, 16
 
 
 def grad_var_name(var_name: str) -> str:
@@ -103,9 +108,25 @@ class Operator:
         self.desc._set_attr(name, val)
 
     def __repr__(self) -> str:
-        outputs = ", ".join(f"{slot}={names}" for slot, names in self.desc.outputs().items())
-        arguments = {**self.desc.inputs(), **self.all_attrs()}
-        return f"{outputs} = {self.type}({', '.join(f'{k}={v!r}' for k, v in arguments.items())})"
+        """Without the attributes that have their default, and those for bookkeeping."""
+
+        def listed(slots: dict[str, list[str]]) -> list[str]:
+            return [
+                f"{slot}={names[0] if len(names) == 1 else '[' + ', '.join(names) + ']'}"
+                for slot, names in slots.items()
+                if names
+            ]
+
+        is_known = self.type in registry.op_types()
+        defaults = {a.name: a.default for a in registry.schema(self.type).attrs} if is_known else {}
+        attrs = [
+            f"{name}={reprlib.repr(value)}"
+            for name, value in self.all_attrs().items()
+            if not name.startswith("op_")
+            and (tuple(value) if isinstance(value, list) else value) != defaults.get(name)
+        ]
+        arguments = ", ".join(listed(self.desc.inputs()) + attrs)
+        return f"{', '.join(listed(self.desc.outputs()))} = {self.type}({arguments})"
 
 
 class Block:
@@ -217,6 +238,23 @@ class Block:
         attrs: Mapping[str, Any] | None = None,
     ) -> Operator:
         """Checks the op and infers its outputs. A slot takes a Variable, a name or a list."""
+        return self._insert_op(self.desc.op_size(), type, inputs, outputs, attrs)
+
+    def _remove_op(self, index: int) -> None:
+        self.desc._remove_op(index)
+
+    def _remove_var(self, name: str) -> None:
+        self.desc._remove_var(name)
+        self._views.pop(name, None)
+
+    def _insert_op(
+        self,
+        index: int,
+        type: str,
+        inputs: Mapping[str, Any] | None = None,
+        outputs: Mapping[str, Any] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Operator:
 
         def names(slots: Mapping[str, Any] | None) -> dict[str, list[str]]:
             return {
@@ -230,10 +268,11 @@ class Block:
 
         attrs = {"op_role": self.program._op_role, **(attrs or {})}
         desc = _core.OpDesc(type, names(inputs), names(outputs), attrs, user_line())
-        return Operator(self, self.desc._append_checked(desc))
+        return Operator(self, self.desc._insert_checked(index, desc))
 
     def __str__(self) -> str:
-        lines = [f"block {self.idx}:", *map(repr, self.vars.values()), *map(repr, self.ops)]
+        title = f"block {self.idx}" + f", within block {self.parent_idx}" * (self.parent_idx >= 0)
+        lines = [f"{title}:", *map(repr, self.vars.values()), *map(repr, self.ops)]
         return "\n  ".join(lines)
 
 
@@ -248,6 +287,8 @@ class Program:
         self._blocks: dict[int, Block] = {}
         self._current_idx = 0
         self._op_role = _FORWARD
+        # Each gives the next feed of a reader that has been started, or else nothing.
+        self._feed_sources: list[Callable[[], Mapping[str, Any]]] = []
         return self
 
     @property
@@ -296,8 +337,12 @@ class Program:
         copy = Program()._adopt(self.desc._clone(for_test))
         originals = {parameter.name: parameter for parameter in self.all_parameters()}
         for parameter in copy.all_parameters():
-            parameter.regularizer = originals[parameter.name].regularizer
-            parameter.optimize_attr = dict(originals[parameter.name].optimize_attr)
+            original = originals[parameter.name]
+            parameter.regularizer = original.regularizer
+            parameter.optimize_attr = dict(original.optimize_attr)
+            parameter.gradient_clip_attr = original.gradient_clip_attr
+            parameter.do_model_average = original.do_model_average
+        copy._feed_sources = list(self._feed_sources)
         return copy
 
     def serialize_to_string(self) -> bytes:
@@ -313,22 +358,36 @@ class Program:
         """Scripts call this after editing `desc`. The views here are live, and need nothing."""
 
     @contextlib.contextmanager
-    def _child_block(self) -> Iterator[Block]:
-        outer = self.current_block()
-        self._current_idx = self.desc.append_block(outer.desc).id
+    def _building_in(self, block: Block) -> Iterator[None]:
+        before, self._current_idx = self._current_idx, block.idx
         try:
-            yield self.current_block()
+            yield
         finally:
-            self._current_idx = outer.idx
+            self._current_idx = before
 
     @contextlib.contextmanager
-    def _optimizing(self) -> Iterator[None]:
-        """Marks the ops appended meanwhile as those that `clone(for_test=True)` drops."""
-        before, self._op_role = self._op_role, _OPTIMIZE
+    def _child_block(self) -> Iterator[Block]:
+        child = self.block(self.desc.append_block(self.current_block().desc).id)
+        with self._building_in(child):
+            yield child
+
+    @contextlib.contextmanager
+    def _in_role(self, role: int) -> Iterator[None]:
+        """Marks the ops appended meanwhile. `clone(for_test=True)` keeps the forward ones alone."""
+        before, self._op_role = self._op_role, role
         try:
             yield
         finally:
             self._op_role = before
+
+    def _optimizing(self) -> contextlib.AbstractContextManager[None]:
+        return self._in_role(_OPTIMIZE)
+
+    def _scheduling(self) -> contextlib.AbstractContextManager[None]:
+        return self._in_role(_LEARNING_RATE)
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        return str(self)
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.blocks))
@@ -373,3 +432,20 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         if startup_program is not None:
             stack.callback(switch_startup_program, switch_startup_program(startup_program))
         yield
+
+
+@contextlib.contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Labels ops in Paddle's pictures, and changes no name. Here the user's line does that job."""
+    yield
+
+
+def cpu_places(device_count: int | None = None) -> list[core.CPUPlace]:
+    """So many places, by default as the environment's CPU_NUM says, or else one."""
+    return [core.CPUPlace()] * (int(os.environ.get("CPU_NUM", 1)) if device_count is None else device_count)
+
+
+def cuda_places(device_ids: int | Sequence[int] | None = None) -> list[core.CUDAPlace]:
+    """These GPUs, by default the first."""
+    ids = [device_ids or 0] if device_ids is None or isinstance(device_ids, int) else device_ids
+    return [core.CUDAPlace(index) for index in ids]

@@ -1,4 +1,4 @@
-"""`fluid.data` and `fluid.embedding`, the stricter twins of the layers of those names."""
+"""`fluid.data`, `embedding` and `one_hot`, the stricter twins of the layers of those names."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ from oarlock._dtypes import DType
 from oarlock.fluid._variable import Variable
 from oarlock.fluid.framework import default_main_program
 from oarlock.fluid.layers.dense import _lookup
+from oarlock.fluid.layers.indexing import _one_hot
 from oarlock.fluid.param_attr import ParamLike
 
-__all__ = ["data", "embedding"]
+__all__ = ["data", "embedding", "one_hot"]
 
 
 def data(
@@ -32,3 +33,8 @@ def embedding(
     return _lookup(
         "lookup_table_v2", input, size, is_sparse, is_distributed, padding_idx, param_attr, dtype
     )
+
+
+def one_hot(input: Variable, depth: int | Variable, allow_out_of_range: bool = False) -> Variable:
+    """Rows of `depth` on a new last axis: ids [N, 1] give [N, 1, depth]."""
+    return _one_hot("one_hot_v2", input, depth, allow_out_of_range)

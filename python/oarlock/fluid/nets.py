@@ -9,7 +9,7 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.layers._windows import Padding, PerAxis
 from oarlock.fluid.param_attr import ParamLike
 
-__all__ = ["img_conv_group", "simple_img_conv_pool"]
+__all__ = ["glu", "img_conv_group", "scaled_dot_product_attention", "sequence_conv_pool", "simple_img_conv_pool"]
 
 
 def simple_img_conv_pool(
@@ -93,3 +93,44 @@ def img_conv_group(
             x = layers.batch_norm(x, act=conv_act)
             x = layers.dropout(x, drop_rate) if drop_rate else x
     return layers.pool2d(x, pool_size, pool_type, pool_stride, use_cudnn=use_cudnn)
+
+
+def sequence_conv_pool(
+    input: Variable,
+    num_filters: int,
+    filter_size: int,
+    param_attr: ParamLike = None,
+    act: str | None = "sigmoid",
+    pool_type: str = "max",
+    bias_attr: ParamLike = None,
+) -> Variable:
+    """A convolution along each sequence, pooled to one row."""
+    features = layers.sequence_conv(
+        input, num_filters, filter_size, param_attr=param_attr, bias_attr=bias_attr, act=act
+    )
+    return layers.sequence_pool(features, pool_type)
+
+
+def glu(input: Variable, dim: int = -1) -> Variable:
+    """The first half along `dim`, times the sigmoid of the second."""
+    values, gates = layers.split(input, 2, dim)
+    return values * layers.sigmoid(gates)
+
+
+def scaled_dot_product_attention(
+    queries: Variable, keys: Variable, values: Variable, num_heads: int = 1, dropout_rate: float = 0.0
+) -> Variable:
+    """Attention over [batch, time, width]. With several heads, each input is projected first."""
+
+    def by_head(x: Variable) -> Variable:
+        width = x.shape[2]
+        if width % num_heads:
+            raise InvalidValueError(f"attention: {num_heads} heads must divide the width of {x}")
+        x = layers.fc(x, width, 2) if num_heads > 1 else x
+        return layers.transpose(layers.reshape(x, [0, 0, num_heads, width // num_heads]), [0, 2, 1, 3])
+
+    query, key, value = map(by_head, (queries, keys, values))
+    weights = layers.softmax(layers.matmul(query, key, transpose_y=True, alpha=key.shape[3] ** -0.5))
+    weights = layers.dropout(weights, dropout_rate) if dropout_rate else weights
+    mixed = layers.transpose(layers.matmul(weights, value), [0, 2, 1, 3])
+    return layers.reshape(mixed, [0, 0, values.shape[2]])

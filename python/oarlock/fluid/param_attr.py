@@ -1,11 +1,14 @@
 """How a layer's parameter is named, initialized and trained."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from oarlock.errors import InvalidTypeError
 from oarlock.fluid.initializer import Initializer
 from oarlock.fluid.regularizer import WeightDecayRegularizer
+
+if TYPE_CHECKING:
+    from oarlock.fluid.clip import GradientClipBase
 
 __all__ = ["ParamAttr"]
 
@@ -20,6 +23,7 @@ class ParamAttr:
     regularizer: WeightDecayRegularizer | None = None
     trainable: bool = True
     do_model_average: bool = True
+    gradient_clip: "GradientClipBase | None" = None
 
     def __post_init__(self) -> None:
         kinds = {"name": str, "initializer": Initializer, "regularizer": WeightDecayRegularizer}

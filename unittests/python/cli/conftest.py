@@ -4,7 +4,7 @@ import struct
 import numpy as np
 import pytest
 
-from oarlock._cli import fashion_mnist
+from oarlock.dataset import _fashion_source as fashion_mnist
 
 
 @pytest.fixture

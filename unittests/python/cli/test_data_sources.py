@@ -9,7 +9,8 @@ import threading
 
 import pytest
 
-from oarlock._cli import debian, fashion_mnist
+from oarlock.dataset import _debian as debian
+from oarlock.dataset import _fashion_source as fashion_mnist
 
 LABELS = "t10k-labels-idx1-ubyte.gz"
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from oarlock._cli import generated_digits
-from oarlock._cli.dataset import read_folder
+from oarlock.dataset._images import read_folder
 from tools.gpu_check import archive, stages, tree, write_data
 from tools.gpu_check.command import work_folder
 from tools.gpu_check.runner import FAILED, NOT_RUN, PASSED, Log, Shell, Stage, run_stages, summary

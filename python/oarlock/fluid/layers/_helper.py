@@ -85,6 +85,8 @@ class Layer:
         if not is_shared:
             parameter.regularizer = given.regularizer
             parameter.optimize_attr = {"learning_rate": given.learning_rate}
+            parameter.gradient_clip_attr = given.gradient_clip
+            parameter.do_model_average = given.do_model_average
         is_drawn = not is_bias and parameter.dtype in _dtypes.FLOATS
         fallback = default_initializer or (Xavier() if is_drawn else Constant())
         initialize_once(parameter, given.initializer or fallback)
@@ -120,6 +122,9 @@ class Layer:
 
     def activate(self, x: Variable, act: str | None) -> Variable:
         return x if act is None else self.call(act, {"X": x})
+
+    def bias(self, attr: ParamLike, shape: Sequence[int], dtype: DType) -> Parameter | None:
+        return None if attr is False else self.parameter(attr, shape, dtype, is_bias=True)
 
     def add_bias(self, x: Variable, attr: ParamLike, axis: int) -> Variable:
         if attr is False:
@@ -163,6 +168,22 @@ def simple(
     """A layer that is one op of one input."""
     slot = registry.schema(op_type).inputs[0].name
     return Layer(op_type, name).call(op_type, {slot: x}, attrs, out)
+
+
+def apply(op_type: str, inputs: Mapping[str, Any], name: str | None = None, /, **attrs: Any) -> Variable:
+    """A layer that is one op. Returns its main output."""
+    return Layer(op_type, name).call(op_type, inputs, attrs)
+
+
+def apply_all(
+    op_type: str, inputs: Mapping[str, Any], slots: Sequence[str], name: str | None = None, /, **attrs: Any
+) -> tuple[Variable, ...]:
+    """Likewise, but returns these outputs."""
+    layer = Layer(op_type, name)
+    optional = [slot.name for slot in registry.schema(op_type).outputs if slot.optional]
+    given = {slot: layer.temporary() for slot in slots if slot in optional}
+    outputs = layer.append(op_type, inputs, attrs, **given)
+    return tuple(outputs[slot] for slot in slots)
 
 
 def listed(value: Any, count: int = 1) -> list[Any]:

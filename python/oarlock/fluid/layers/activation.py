@@ -4,7 +4,9 @@ from typing import Protocol
 
 from oarlock import registry
 from oarlock.fluid._variable import Variable
+from oarlock.fluid.initializer import Constant
 from oarlock.fluid.layers._helper import Layer, scalar, simple
+from oarlock.fluid.param_attr import ParamLike
 
 
 class _Unary(Protocol):
@@ -33,6 +35,20 @@ softplus = _unary("softplus")
 sqrt = _unary("sqrt")
 square = _unary("square")
 tanh = _unary("tanh")
+acos = _unary("acos")
+asin = _unary("asin")
+atan = _unary("atan")
+ceil = _unary("ceil")
+cos = _unary("cos")
+cosh = _unary("cosh")
+floor = _unary("floor")
+logsigmoid = _unary("logsigmoid")
+round = _unary("round")
+sign = _unary("sign")
+sin = _unary("sin")
+sinh = _unary("sinh")
+softsign = _unary("softsign")
+tanh_shrink = _unary("tanh_shrink")
 
 
 def leaky_relu(x: Variable, alpha: float = 0.02, name: str | None = None) -> Variable:
@@ -93,6 +109,46 @@ def hard_swish(
 ) -> Variable:
     """x * (x + offset held to [0, threshold]) / scale."""
     return simple("hard_swish", x, name, threshold=threshold, scale=scale, offset=offset)
+
+
+def brelu(x: Variable, t_min: float = 0.0, t_max: float = 24.0, name: str | None = None) -> Variable:
+    """x held to [t_min, t_max]."""
+    return simple("brelu", x, name, t_min=t_min, t_max=t_max)
+
+
+def soft_relu(x: Variable, threshold: float = 40.0, name: str | None = None) -> Variable:
+    """log(1 + exp(x)), of x held within the threshold."""
+    return simple("soft_relu", x, name, threshold=threshold)
+
+
+def thresholded_relu(x: Variable, threshold: float | None = None) -> Variable:
+    """x where it is above the threshold (by default 1), else 0."""
+    return simple("thresholded_relu", x, threshold=threshold)
+
+
+def selu(
+    x: Variable, scale: float | None = None, alpha: float | None = None, name: str | None = None
+) -> Variable:
+    """scale * elu(x, alpha), by default with the numbers that keep the variance."""
+    return simple("selu", x, name, scale=scale, alpha=alpha)
+
+
+def mish(x: Variable, threshold: float = 20, name: str | None = None) -> Variable:
+    """x * tanh(softplus(x))."""
+    return simple("mish", x, name, threshold=threshold)
+
+
+def prelu(x: Variable, mode: str, param_attr: ParamLike = None, name: str | None = None) -> Variable:
+    """leaky_relu with a trained slope: one for "all", or one for each "channel" or "element"."""
+    layer = Layer("prelu", name)
+    shape = {"channel": [1, *x.shape[1:2], 1, 1], "element": [1, *x.shape[1:]]}.get(mode, [1])
+    alpha = layer.parameter(param_attr, shape, x.dtype, Constant(0.25))
+    return layer.call("prelu", {"X": x, "Alpha": alpha}, {"mode": mode})
+
+
+def maxout(x: Variable, groups: int, name: str | None = None, axis: int = 1) -> Variable:
+    """The largest of every `groups` neighbours along `axis`."""
+    return simple("maxout", x, name, groups=groups, axis=axis)
 
 
 def pow(x: Variable, factor: float | Variable = 1.0, name: str | None = None) -> Variable:

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from oarlock import registry
 from oarlock.fluid._variable import Variable
-from oarlock.fluid.layers._helper import Layer, listed, scalar, simple
+from oarlock.fluid.layers._helper import Layer, apply, listed, scalar, simple
 
 _Axes: TypeAlias = int | Sequence[int] | None
 
@@ -156,6 +156,60 @@ def scale(
 def clip(x: Variable, min: float, max: float, name: str | None = None) -> Variable:
     """x held to [min, max]."""
     return simple("clip", x, name, min=min, max=max)
+
+
+def clamp(
+    input: Variable,
+    min: float | Variable | None = None,
+    max: float | Variable | None = None,
+    output: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`clip`, with bounds that may be variables or absent."""
+    (low, low_attr), (high, high_attr) = scalar(min, "min", "Min"), scalar(max, "max", "Max")
+    given = {key: bound for key, bound in (low_attr | high_attr).items() if bound is not None}
+    attrs = {"min": float("-inf"), "max": float("inf"), **given}
+    return Layer("clip", name).call("clip", {"X": input, **low, **high}, attrs, output)
+
+
+def cumsum(
+    x: Variable, axis: int | None = None, exclusive: bool | None = None, reverse: bool | None = None
+) -> Variable:
+    """The running sums along `axis`, by default the last."""
+    return simple("cumsum", x, axis=axis, exclusive=exclusive, reverse=reverse)
+
+
+def has_inf(x: Variable) -> Variable:
+    """Whether any element is infinite."""
+    return simple("isinf", x)
+
+
+def has_nan(x: Variable) -> Variable:
+    """Whether any element is NaN."""
+    return simple("isnan", x)
+
+
+def isfinite(x: Variable) -> Variable:
+    """Whether all elements are finite."""
+    return simple("isfinite", x)
+
+
+def elementwise_equal(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """x == y."""
+    return equal(x, y, name=name)
+
+
+def allclose(
+    input: Variable,
+    other: Variable,
+    rtol: float = 1e-05,
+    atol: float = 1e-08,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """Whether |input - other| <= atol + rtol * |other| throughout."""
+    inputs = {"Input": input, "Other": other}
+    return apply("allclose", inputs, name, rtol=str(rtol), atol=str(atol), equal_nan=equal_nan)
 
 
 def increment(x: Variable, value: float = 1.0, in_place: bool = True) -> Variable:

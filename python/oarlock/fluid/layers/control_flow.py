@@ -1,22 +1,15 @@
 """Loops, and the arrays that collect their results."""
 
 import contextlib
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from oarlock._dtypes import DType, VarType
 from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.fluid._variable import Variable
+from oarlock.fluid.layers import _blocks
 from oarlock.fluid.layers._helper import Layer, simple, without_gradient
 from oarlock.fluid.layers.tensor import assign
-
-
-def _check_condition(layer: str, cond: Any) -> None:
-    if not isinstance(cond, Variable) or cond.dtype != VarType.BOOL:
-        raise InvalidTypeError(f"{layer}: the condition must be a bool Variable, but got {cond!r}")
-    if abs(math.prod(cond.desc.shape())) != 1:
-        raise InvalidValueError(f"{layer}: the condition must have one element, but got {cond}")
 
 
 class While:
@@ -26,65 +19,15 @@ class While:
     """
 
     def __init__(self, cond: Variable, is_test: bool = False, name: str | None = None) -> None:
-        _check_condition("While", cond)
-        self._layer = Layer("while", name)
+        _blocks.check_condition("While", cond)
         self._cond = cond
         self._is_test = is_test
 
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
-        outer = self._layer.block.program.current_block()
-        with outer.program._child_block() as body:
+        with self._cond.block.program._child_block() as body:
             yield
-        writes = {name for op in body.ops for name in op.output_arg_names if not body.has_var(name)}
-        reads = {name for op in body.ops for name in op.input_arg_names if not body.has_var(name)}
-        tape = self._layer.temporary(type=VarType.STEP_SCOPES)
-        outer.append_op(
-            "while",
-            # What the block only writes is an input too: without a pass it keeps its value.
-            {"X": sorted(reads | writes), "Condition": self._cond},
-            {"Out": sorted(writes), "StepScopes": tape},
-            {"sub_block": body, "is_test": self._is_test},
-        )
-
-
-def _map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
-    """Applies `function` to the Variables at the same place in nested lists and dicts."""
-    if isinstance(first, Variable) and all(isinstance(other, Variable) for other in others):
-        return function(first, *others)
-    if isinstance(first, Mapping) and all(
-        isinstance(other, Mapping) and other.keys() == first.keys() for other in others
-    ):
-        return {key: _map_nested(function, first[key], *(o[key] for o in others)) for key in first}
-    if isinstance(first, list | tuple) and all(
-        isinstance(other, list | tuple) and len(other) == len(first) for other in others
-    ):
-        return [_map_nested(function, *items) for items in zip(first, *others)]
-    raise InvalidValueError(
-        "while_loop: loop_vars must be Variables, in lists or dicts, and the body must return "
-        f"the like, but got {' and '.join(map(repr, (first, *others)))}"
-    )
-
-
-def _write_back(state: Variable, value: Variable) -> None:
-    if value is state:
-        return
-    if state.desc.has_shape() and value.desc.has_shape():
-        if (state.dtype, state.type) != (value.dtype, value.type):
-            raise InvalidTypeError(
-                f"while_loop: the body must return the like of {state}, but got {value}"
-            )
-        before, after = state.shape, value.shape
-        assign(value, state)
-        # A size that a pass changes is unknown afterwards.
-        if len(before) == len(after):
-            state.desc.set_shape([a if a == b else -1 for a, b in zip(before, after)])
-    else:
-        assign(value, state)
-
-
-def _copy(variable: Variable) -> Variable:
-    return variable if variable.type == VarType.LOD_TENSOR_ARRAY else assign(variable)
+        _blocks.append_owner("while", body, self._cond, {"is_test": self._is_test})
 
 
 def while_loop(
@@ -102,16 +45,15 @@ def while_loop(
         raise InvalidValueError(
             f"while_loop: loop_vars must be a list of some, but got {loop_vars!r}"
         )
-    state: list[Any] = _map_nested(_copy, loop_vars)
+    state: list[Any] = _blocks.copied("while_loop", list(loop_vars))
     first = cond(*state)
-    _check_condition("while_loop", first)
+    _blocks.check_condition("while_loop", first)
     going = assign(first)
     with While(going, is_test, name).block():
         results = body(*state)
         if not isinstance(results, list | tuple):
             results = [results]
-        # All results are copied before any is written back: one may be another's old value.
-        _map_nested(_write_back, state, _map_nested(_copy, results))
+        _blocks.write_back("while_loop", state, results)
         assign(cond(*state), going)
     return state
 
@@ -148,3 +90,19 @@ def array_length(array: Variable) -> Variable:
     """One more than the highest index written, as int64 of shape [1]."""
     _check_array("array_length", array)
     return without_gradient(simple("lod_array_length", array))
+
+
+def tensor_array_to_tensor(
+    input: Variable, axis: int = 1, name: str | None = None, use_stack: bool = False
+) -> tuple[Variable, Variable]:
+    """The array's elements joined or stacked, and the size of each along `axis`."""
+    _check_array("tensor_array_to_tensor", input)
+    layer = Layer("tensor_array_to_tensor", name)
+    given = {"Out": layer.temporary(dtype=input.dtype)}
+    outputs = layer.append(layer.key, {"X": input}, {"axis": axis, "use_stack": use_stack}, **given)
+    return outputs["Out"], outputs["OutIndex"]
+
+
+def is_empty(x: Variable, cond: Variable | None = None) -> Variable:
+    """Whether x has no element."""
+    return simple("is_empty", x, out=cond)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from oarlock._dtypes import DType
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.fluid._variable import Variable
-from oarlock.fluid.layers._helper import Layer, listed, simple
+from oarlock.fluid.layers._helper import Layer, apply, listed, simple, without_gradient
 from oarlock.fluid.param_attr import ParamLike
 
 
@@ -111,3 +111,11 @@ def add_position_encoding(
 ) -> Variable:
     """alpha * input + beta * the sinusoidal encoding of each step's position."""
     return simple("add_position_encoding", input, name, alpha=alpha, beta=beta)
+
+
+def continuous_value_model(input: Variable, cvm: Variable, use_cvm: bool = True) -> Variable:
+    """Turns the first two columns, shows and clicks, into logs of shows and of the rate; or drops them."""
+    if not use_cvm:
+        return input[:, 2:]
+    shows, clicks = (without_gradient(simple("log1p", input[:, i : i + 1])) for i in range(2))
+    return apply("concat", {"X": [shows, clicks - shows, input[:, 2:]]}, axis=1)

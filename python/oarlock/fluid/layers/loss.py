@@ -2,10 +2,15 @@
 
 from typing import Literal, overload
 
+from oarlock._dtypes import DType
 from oarlock.errors import InvalidValueError
 from oarlock.fluid._variable import Variable
-from oarlock.fluid.layers._helper import Layer, without_gradient
-from oarlock.fluid.layers.arithmetic import reduce_mean, topk
+from oarlock.fluid.layers._helper import Layer, apply, without_gradient
+from oarlock.fluid.layers.activation import softplus
+from oarlock.fluid.layers.arithmetic import clip, matmul, reduce_mean, reduce_sum, topk
+from oarlock.fluid.layers.indexing import one_hot
+from oarlock.fluid.layers.manipulation import reshape
+from oarlock.fluid.param_attr import ParamLike
 
 
 def cross_entropy(
@@ -121,6 +126,86 @@ def kldiv_loss(
     """target * (log(target) - x), reduced by "none", "mean", "sum" or "batchmean"."""
     inputs = {"X": x, "Target": target}
     return Layer("kldiv_loss", name).call("kldiv_loss", inputs, {"reduction": reduction})
+
+
+def bpr_loss(input: Variable, label: Variable, name: str | None = None) -> Variable:
+    """The mean log-loss of ranking the label's score above each other one."""
+    return apply("bpr_loss", {"X": input, "Label": label}, name)
+
+
+def rank_loss(label: Variable, left: Variable, right: Variable, name: str | None = None) -> Variable:
+    """RankNet's loss, where `label` is the chance that the left one is better."""
+    return apply("rank_loss", {"Label": label, "Left": left, "Right": right}, name)
+
+
+def margin_rank_loss(
+    label: Variable, left: Variable, right: Variable, margin: float = 0.1, name: str | None = None
+) -> Variable:
+    """max(0, margin - label * (left - right))."""
+    return apply("margin_rank_loss", {"Label": label, "X1": left, "X2": right}, name, margin=margin)
+
+
+def sigmoid_focal_loss(
+    x: Variable, label: Variable, fg_num: Variable, gamma: float = 2.0, alpha: float = 0.25
+) -> Variable:
+    """RetinaNet's loss for each class, over the number of foreground samples."""
+    return apply("sigmoid_focal_loss", {"X": x, "Label": label, "FgNum": fg_num}, gamma=gamma, alpha=alpha)
+
+
+def center_loss(
+    input: Variable,
+    label: Variable,
+    num_classes: int,
+    alpha: float | Variable,
+    param_attr: ParamLike,
+    update_center: bool = True,
+) -> Variable:
+    """Half the squared distance to the centre of the label's class, which moves at the rate alpha."""
+    layer = Layer("center_loss")
+    centers = layer.parameter(param_attr, [num_classes, layer.size_of(input, 1)], input.dtype)
+    rate = alpha if isinstance(alpha, Variable) else layer.constant(alpha, input.dtype)
+    inputs = {"X": input, "Label": label, "Centers": without_gradient(centers), "CenterUpdateRate": rate}
+    attrs = {"cluster_num": num_classes, "need_update": update_center}
+    return layer.append("center_loss", inputs, attrs, CentersOut=centers)["Loss"]
+
+
+def npair_loss(anchor: Variable, positive: Variable, labels: Variable, l2_reg: float = 0.002) -> Variable:
+    """The cross entropy of pairing each anchor with the positives of its label, and a norm penalty."""
+    alike = apply("equal", {"X": reshape(labels, [-1, 1]), "Y": reshape(labels, [1, -1])}).astype(anchor.dtype)
+    shares = alike / reduce_sum(alike, 1, keep_dim=True)
+    entropy = softmax_with_cross_entropy(matmul(anchor, positive, transpose_y=True), shares, True)
+    lengths = reduce_sum(anchor * anchor + positive * positive, 1)
+    return reduce_mean(entropy) + reduce_mean(lengths) * (l2_reg / 4)
+
+
+def dice_loss(input: Variable, label: Variable, epsilon: float = 1e-05, name: str | None = None) -> Variable:
+    """One less the mean over samples of Dice's overlap between chances and one-hot labels."""
+    wanted, axes = one_hot(label, input.shape[-1]).astype(input.dtype), range(1, len(input.shape))
+    return reduce_mean(1 - 2 * reduce_sum(input * wanted, axes) / (reduce_sum(input + wanted, axes) + epsilon))
+
+
+def teacher_student_sigmoid_loss(
+    input: Variable, label: Variable, soft_max_up_bound: float = 15.0, soft_max_lower_bound: float = -15.0
+) -> Variable:
+    """The cross entropy with a click, plus that with a teacher's score if there is one.
+
+    A label is -2 or -1 without a teacher, and else the score plus 0 or 1. The larger means a click.
+    """
+    logit = clip(input, soft_max_lower_bound, soft_max_up_bound)
+    taught = (label >= 0).astype(input.dtype)
+    click = (label >= 1).astype(input.dtype) + (label >= -1).astype(input.dtype) - taught
+    return softplus(logit) * (1 + taught) - logit * (click + taught * (label - click))
+
+
+def label_smooth(
+    label: Variable,
+    prior_dist: Variable | None = None,
+    epsilon: float = 0.1,
+    dtype: DType = "float32",
+    name: str | None = None,
+) -> Variable:
+    """(1 - epsilon) * label + epsilon * prior_dist, which is by default uniform."""
+    return apply("label_smooth", {"X": label, "PriorDist": prior_dist}, name, epsilon=epsilon)
 
 
 def accuracy(

@@ -3,8 +3,9 @@
 import numbers
 from collections.abc import Sequence
 
+from oarlock._dtypes import VarType
 from oarlock.fluid._variable import Variable
-from oarlock.fluid.layers._helper import Layer, Sizes, listed, scalar, simple, without_gradient
+from oarlock.fluid.layers._helper import Layer, Sizes, apply, listed, scalar, simple, without_gradient
 
 
 def reshape(
@@ -102,3 +103,68 @@ def expand(x: Variable, expand_times: Sizes, name: str | None = None) -> Variabl
 def masked_select(input: Variable, mask: Variable, name: str | None = None) -> Variable:
     """The elements where the mask holds, as a vector."""
     return Layer("masked_select", name).call("masked_select", {"X": input, "Mask": mask})
+
+
+def rank(input: Variable) -> Variable:
+    """The number of the input's axes, as int32."""
+    return Layer("rank").constant(len(input.shape), VarType.INT32)
+
+
+def size(input: Variable) -> Variable:
+    """The number of the input's elements when it runs, as int64."""
+    return without_gradient(simple("size", input))
+
+
+def stack(x: Variable | Sequence[Variable], axis: int = 0) -> Variable:
+    """The variables, or the elements of an array, along a new axis."""
+    if isinstance(x, Variable) and x.type == VarType.LOD_TENSOR_ARRAY:
+        return simple("tensor_array_to_tensor", x, axis=axis, use_stack=True)
+    return apply("stack", {"X": x}, axis=axis)
+
+
+def unstack(x: Variable, axis: int = 0, num: int | None = None) -> list[Variable]:
+    """The slices along `axis`, of which there are `num` if its size is unknown."""
+    layer = Layer("unstack")
+    count = layer.size_of(x, axis) if num is None else num
+    parts = [layer.temporary() for _ in range(count)]
+    layer.block.append_op("unstack", {"X": x}, {"Y": parts}, {"axis": axis, "num": count})
+    return parts
+
+
+def meshgrid(input: Sequence[Variable], name: str | None = None) -> list[Variable]:
+    """Each vector, repeated along the axes of the others."""
+    layer = Layer("meshgrid", name)
+    grids = [layer.temporary() for _ in input]
+    layer.block.append_op("meshgrid", {"X": input}, {"Out": grids})
+    return grids
+
+
+def strided_slice(
+    input: Variable, axes: Sequence[int], starts: Sizes, ends: Sizes, strides: Sizes
+) -> Variable:
+    """`slice`, in steps."""
+    layer, inputs, attrs = Layer("strided_slice"), {"Input": input}, {"axes": axes}
+    for attr, given in (("starts", starts), ("ends", ends), ("strides", strides)):
+        tensors, numbers = layer.sizes(given, attr, f"{attr.title()}Tensor", f"{attr.title()}TensorList")
+        inputs, attrs = inputs | tensors, attrs | numbers
+    return layer.call("strided_slice", inputs, attrs)
+
+
+def expand_as(x: Variable, target_tensor: Variable, name: str | None = None) -> Variable:
+    """x tiled to the shape of target_tensor."""
+    return apply("expand_as", {"X": x, "target_tensor": target_tensor}, name)
+
+
+def reverse(x: Variable, axis: int | Sequence[int]) -> Variable:
+    """x backwards along these axes."""
+    return simple("reverse", x, axis=listed(axis))
+
+
+def flip(input: Variable, dims: Sequence[int], name: str | None = None) -> Variable:
+    """The input backwards along these axes."""
+    return simple("flip", input, name, axis=listed(dims))
+
+
+def roll(input: Variable, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Variable:
+    """The input rotated along these axes, or else as one vector."""
+    return simple("roll", input, shifts=listed(shifts), axis=None if dims is None else listed(dims))

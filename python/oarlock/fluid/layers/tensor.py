@@ -11,7 +11,7 @@ from oarlock.fluid import _constants
 from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.framework import _sizes, default_main_program
 from oarlock.fluid.initializer import Constant, Initializer
-from oarlock.fluid.layers._helper import Layer, Sizes, initialize_once, simple, without_gradient
+from oarlock.fluid.layers._helper import Layer, Sizes, apply, initialize_once, simple, without_gradient
 from oarlock.fluid.param_attr import ParamAttr, ParamLike
 
 
@@ -158,6 +158,66 @@ def zeros_like(x: Variable, out: Variable | None = None) -> Variable:
 
 def ones_like(x: Variable, out: Variable | None = None) -> Variable:
     return simple("fill_any_like", x, out=out, value=1.0)
+
+
+def full(
+    shape: Sizes,
+    fill_value: float | Variable,
+    out: Variable | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+    stop_gradient: bool = True,
+    name: str | None = None,
+) -> Variable:
+    """fill_constant, by default of float32."""
+    filled = fill_constant(shape, "float32" if dtype is None else dtype, fill_value, False, out, name)
+    filled.stop_gradient = stop_gradient
+    return filled
+
+
+def full_like(
+    input: Variable,
+    fill_value: float,
+    out: Variable | None = None,
+    dtype: DType | None = None,
+    device: str | None = None,
+    stop_gradient: bool = True,
+    name: str | None = None,
+) -> Variable:
+    """A constant in the input's shape, by default of float32."""
+    code = to_var_type("float32" if dtype is None else dtype)
+    filled = simple("fill_any_like", input, name, out, value=fill_value, dtype=code)
+    filled.stop_gradient = stop_gradient
+    return filled
+
+
+def _numbers(dtype: DType, **given: float | Variable) -> dict[str, Variable]:
+    return {
+        slot: cast(value, dtype) if isinstance(value, Variable) else fill_constant([1], dtype, value)
+        for slot, value in given.items()
+    }
+
+
+def range(start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType) -> Variable:
+    """From `start` in steps, short of `end`."""
+    return without_gradient(apply("range", _numbers(dtype, Start=start, End=end, Step=step)))
+
+
+def arange(
+    start: float | Variable,
+    end: float | Variable,
+    step: float | Variable = 1,
+    dtype: DType | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`range`, by default of float32."""
+    return range(start, end, step, "float32" if dtype is None else dtype)
+
+
+def linspace(start: float | Variable, stop: float | Variable, num: int | Variable, dtype: DType) -> Variable:
+    """`num` evenly spaced numbers, both ends included."""
+    inputs = _numbers(dtype, Start=start, Stop=stop) | _numbers("int32", Num=num)
+    return without_gradient(apply("linspace", inputs, dtype=to_var_type(dtype)))
 
 
 def uniform_random(

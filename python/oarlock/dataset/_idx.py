@@ -14,11 +14,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.errors import InvalidValueError
+
 _UNSIGNED_BYTES = 0x08
 _CHUNK_BYTES = 1 << 20
 
 
-class DataError(ValueError):
+class DataError(InvalidValueError):
     """A data file is missing, damaged or not what it should be."""
 
 

@@ -4,33 +4,22 @@ Each variable goes into a file of its name. With `filename`, all go into that on
 of their names. The values are those of the global scope.
 """
 
-import contextlib
+import functools
 import os
-import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from oarlock._dtypes import VarType
 from oarlock._origin import warn
-from oarlock.errors import Error, InvalidTypeError, InvalidValueError
-from oarlock.fluid import _streams
+from oarlock._places import Place
+from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, _checked, default_main_program
+from oarlock.fluid.io import _streams
+from oarlock.fluid.io._files import AnyPath, Writer, blaming, write_all
 
-__all__ = [
-    "is_parameter",
-    "is_persistable",
-    "load_params",
-    "load_persistables",
-    "load_vars",
-    "save_params",
-    "save_persistables",
-    "save_vars",
-]
-
-_Path: TypeAlias = str | os.PathLike[str]
 _Predicate: TypeAlias = Callable[[Variable], bool]
 
 
@@ -65,7 +54,7 @@ def _chosen(
 
 
 def _files(
-    dirname: _Path, filename: _Path | None, variables: list[Variable]
+    dirname: AnyPath, filename: AnyPath | None, variables: list[Variable]
 ) -> dict[Path, list[Variable]]:
     if filename is not None:
         return {Path(dirname, filename): variables} if variables else {}
@@ -78,84 +67,79 @@ def _files(
     return {Path(dirname, variable.name): [variable] for variable in variables}
 
 
-@contextlib.contextmanager
-def _blaming(context: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(f"{context}: {error}") from None
+def _write_values(values: list[_streams.Value], file: BinaryIO) -> None:
+    file.writelines(map(_streams.serialize, values))
+
+
+def writers_of(dirname: AnyPath, filename: AnyPath | None, variables: list[Variable]) -> dict[Path, Writer]:
+    writers: dict[Path, Writer] = {}
+    for path, members in _files(dirname, filename, variables).items():
+        values = []
+        for variable in members:
+            with blaming(f"cannot save '{variable.name}' to {path}"):
+                values.append(_streams.value_in(global_scope(), variable))
+        writers[path] = functools.partial(_write_values, values)
+    return writers
+
+
+def check_scope_takes(variable: Variable) -> None:
+    held = global_scope().find_var(variable.name)
+    if held is not None and held._kind() not in (0, variable.type):
+        raise InvalidTypeError(f"the scope holds it as {VarType(held._kind()).name}")
+
+
+def store_all(values: Mapping[str, _streams.Value], place: Place) -> None:
+    scope = global_scope()
+    for name, value in values.items():
+        _streams.store(scope.find_var(name) or scope.var(name), value, place)
 
 
 def save_vars(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
     vars: Iterable[Variable] | None = None,
     predicate: _Predicate | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     """Saves `vars`, or else the program's variables that `predicate` accepts.
 
     No file is replaced before all are written, and each is replaced in one step.
     """
-    files = _files(dirname, filename, _chosen(executor, main_program, vars, predicate))
-    values: dict[Path, list[_streams.Value]] = {path: [] for path in files}
-    for path, variables in files.items():
-        for variable in variables:
-            with _blaming(f"cannot save '{variable.name}' to {path}"):
-                values[path].append(_streams.value_in(global_scope(), variable))
-    for path in files:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in files}
-    try:
-        for path, draft in drafts.items():
-            if path.is_dir():
-                raise InvalidValueError(f"cannot save to {path}, which is a folder")
-            with draft.open("xb") as file:
-                file.writelines(map(_streams.serialize, values[path]))
-                file.flush()
-                os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+    write_all(writers_of(dirname, filename, _chosen(executor, main_program, vars, predicate)))
 
 
 def load_vars(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
     vars: Iterable[Variable] | None = None,
     predicate: _Predicate | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     """Loads what save_vars saved. If any value is missing or does not fit, none is changed."""
-    scope, loaded = global_scope(), {}
+    loaded = {}
     for path, variables in _files(
         dirname, filename, _chosen(executor, main_program, vars, predicate)
     ).items():
         stream, offset = path.read_bytes(), 0
         for variable in variables:
-            with _blaming(f"cannot load '{variable.name}' from {path}"):
+            with blaming(f"cannot load '{variable.name}' from {path}"):
                 loaded[variable.name], offset = _streams.parse(variable, stream, offset)
-                held = scope.find_var(variable.name)
-                if held is not None and held._kind() not in (0, variable.type):
-                    raise InvalidTypeError(f"the scope holds it as {VarType(held._kind()).name}")
+                check_scope_takes(variable)
         if offset != len(stream):
             raise InvalidValueError(
                 f"cannot load {path}: expected it to end after '{variables[-1].name}', "
                 f"at {offset} bytes, but it has {len(stream)}"
             )
-    for name, value in loaded.items():
-        _streams.store(scope.find_var(name) or scope.var(name), value, executor.place)
+    store_all(loaded, executor.place)
 
 
 def save_params(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     """Saves the parameters, running statistics included: enough to predict."""
     save_vars(executor, dirname, main_program, None, is_parameter, filename)
@@ -163,18 +147,18 @@ def save_params(
 
 def load_params(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     load_vars(executor, dirname, main_program, None, is_parameter, filename)
 
 
 def save_persistables(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     """Saves the parameters and the optimizer's state: enough to go on training."""
     save_vars(executor, dirname, main_program, None, is_persistable, filename)
@@ -182,8 +166,8 @@ def save_persistables(
 
 def load_persistables(
     executor: Executor,
-    dirname: _Path,
+    dirname: AnyPath,
     main_program: Program | None = None,
-    filename: _Path | None = None,
+    filename: AnyPath | None = None,
 ) -> None:
     load_vars(executor, dirname, main_program, None, is_persistable, filename)

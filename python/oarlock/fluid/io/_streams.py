@@ -22,7 +22,7 @@ def check_kind(variable: Variable) -> None:
         )
 
 
-def _check_fit(variable: Variable, value: Value) -> None:
+def check_fit(variable: Variable, value: Value) -> None:
     if isinstance(value, _core.SelectedRows):
         tensor, rows = value.get_tensor(), value.rows()
         shape = [value.height(), *tensor.shape()[1:]]
@@ -58,7 +58,7 @@ def value_in(scope: _core.Scope, variable: Variable) -> Value:
     value = (
         held.get_selected_rows() if variable.type == VarType.SELECTED_ROWS else held.get_tensor()
     )
-    _check_fit(variable, value)
+    check_fit(variable, value)
     return value
 
 
@@ -91,7 +91,7 @@ def parse(variable: Variable, stream: bytes, offset: int) -> tuple[Value, int]:
     """The variable's value at `offset`, and the offset after it."""
     is_sparse = variable.type == VarType.SELECTED_ROWS
     value, end = _parse_rows(stream, offset) if is_sparse else _core.parse_tensor(stream, offset)
-    _check_fit(variable, value)
+    check_fit(variable, value)
     return value, end
 
 

@@ -1,30 +1,21 @@
-"""Optimizers: each appends the ops that update parameters from their gradients."""
+"""What all optimizers do around the update of one parameter."""
 
 import abc
 import numbers
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from oarlock._dtypes import VarType, widened
-from oarlock.errors import InvalidTypeError, InvalidValueError, UnimplementedError
+from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.fluid import layers, unique_name
 from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.backward import append_backward
-from oarlock.fluid.framework import Operator, Program, program_guard
+from oarlock.fluid.clip import GradientClipBase, _clipped
+from oarlock.fluid.framework import Operator, Program, default_main_program, program_guard
 from oarlock.fluid.initializer import Constant
 from oarlock.fluid.layers._helper import initialize_once
 from oarlock.fluid.regularizer import WeightDecayRegularizer
-
-__all__ = [
-    "SGD",
-    "Adam",
-    "AdamOptimizer",
-    "Momentum",
-    "MomentumOptimizer",
-    "Optimizer",
-    "SGDOptimizer",
-]
 
 _Variables: TypeAlias = Iterable[Variable | str]
 _Pairs: TypeAlias = list[tuple[Variable, Variable]]
@@ -38,7 +29,7 @@ class Optimizer(abc.ABC):
         learning_rate: float | Variable,
         parameter_list: _Variables | None = None,
         regularization: WeightDecayRegularizer | None = None,
-        grad_clip: None = None,
+        grad_clip: GradientClipBase | None = None,
         name: str | None = None,
     ) -> None:
         if not isinstance(learning_rate, numbers.Real | Variable):
@@ -49,8 +40,9 @@ class Optimizer(abc.ABC):
             raise InvalidTypeError(
                 f"regularization must be a regularizer, but got {regularization!r}"
             )
-        if grad_clip is not None:
-            raise UnimplementedError("gradient clipping (grad_clip) is not implemented")
+        if grad_clip is not None and not isinstance(grad_clip, GradientClipBase):
+            raise InvalidTypeError(f"grad_clip must be a gradient clip, but got {grad_clip!r}")
+        self._grad_clip = grad_clip
         self.regularization = regularization
         self._learning_rate = learning_rate
         self._parameter_list = None if parameter_list is None else list(parameter_list)
@@ -92,7 +84,7 @@ class Optimizer(abc.ABC):
     def apply_gradients(
         self, params_grads: Iterable[tuple[Variable, Variable | None]]
     ) -> list[Operator]:
-        """The second half of minimize: regularization, then the updates."""
+        """The second half of minimize: clipping, regularization, then the updates."""
         pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
         if not pairs:
             return []
@@ -100,11 +92,20 @@ class Optimizer(abc.ABC):
         program = pairs[0][0].block.program
         with program_guard(program), program._optimizing():
             rate = self._rate_in(program, [parameter for parameter, _ in pairs])
+            pairs = _clipped(pairs, self._grad_clip)
             pairs = [(parameter, self._regularized(parameter, grad)) for parameter, grad in pairs]
             return [
                 self._update(parameter, grad, _own_rate(parameter, rate))
                 for parameter, grad in pairs
             ]
+
+    def _global_learning_rate(self, program: Program | None = None) -> Variable | None:
+        """The variable to fetch, once minimize has been called on the program."""
+        program = program or default_main_program()
+        if isinstance(self._learning_rate, Variable):
+            return self._learning_rate
+        name = self._rate_names.get(program)
+        return None if name is None else program.global_block().var(name)
 
     def _rate_in(self, program: Program, parameters: list[Variable]) -> Variable:
         block = program.global_block()
@@ -151,81 +152,3 @@ class Optimizer(abc.ABC):
 def _own_rate(parameter: Variable, rate: Variable) -> Variable:
     factor = parameter.optimize_attr["learning_rate"] if isinstance(parameter, Parameter) else 1
     return rate if factor == 1 else rate * factor
-
-
-def _append_update(
-    op_type: str, updated: dict[str, Variable], read: dict[str, Variable], attrs: dict[str, Any]
-) -> Operator:
-    outputs = {f"{slot}Out": variable for slot, variable in updated.items()}
-    block = updated["Param"].block.program.current_block()
-    return block.append_op(op_type, {**updated, **read}, outputs, attrs)
-
-
-class SGDOptimizer(Optimizer):
-    """parameter -= learning_rate * gradient."""
-
-    def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        return _append_update("sgd", {"Param": parameter}, {"Grad": grad, "LearningRate": rate}, {})
-
-
-class MomentumOptimizer(Optimizer):
-    """velocity = momentum * velocity + gradient; parameter -= learning_rate * velocity."""
-
-    def __init__(
-        self,
-        learning_rate: float | Variable,
-        momentum: float,
-        parameter_list: _Variables | None = None,
-        use_nesterov: bool = False,
-        regularization: WeightDecayRegularizer | None = None,
-        grad_clip: None = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._attrs = {"mu": momentum, "use_nesterov": use_nesterov}
-
-    def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {"Param": parameter, "Velocity": self._state(parameter, "velocity")}
-        return _append_update(
-            "momentum", updated, {"Grad": grad, "LearningRate": rate}, self._attrs
-        )
-
-
-class AdamOptimizer(Optimizer):
-    """Adam. With lazy_mode, only the rows that a sparse gradient holds change."""
-
-    def __init__(
-        self,
-        learning_rate: float | Variable = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        epsilon: float = 1e-08,
-        parameter_list: _Variables | None = None,
-        regularization: WeightDecayRegularizer | None = None,
-        grad_clip: None = None,
-        name: str | None = None,
-        lazy_mode: bool = False,
-    ) -> None:
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        if not all(
-            isinstance(beta, numbers.Real) and 0 <= float(beta) < 1 for beta in (beta1, beta2)
-        ):
-            raise InvalidValueError(
-                f"Adam's beta1 and beta2 must be numbers in [0, 1), but got {beta1!r} and {beta2!r}"
-            )
-        self._attrs = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
-
-    def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {
-            "Param": parameter,
-            "Moment1": self._state(parameter, "moment1"),
-            "Moment2": self._state(parameter, "moment2"),
-            "Beta1Pow": self._state(parameter, "beta1_pow_acc", self._attrs["beta1"], [1]),
-            "Beta2Pow": self._state(parameter, "beta2_pow_acc", self._attrs["beta2"], [1]),
-        }
-        return _append_update("adam", updated, {"Grad": grad, "LearningRate": rate}, self._attrs)
-
-
-SGD = SGDOptimizer
-Momentum = MomentumOptimizer
-Adam = AdamOptimizer

@@ -10,9 +10,9 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from oarlock._cli import debian
-from oarlock._cli.dataset import Dataset, find_file, read_folder
-from oarlock._cli.idx import DataError, open_content
+from oarlock.dataset import _debian as debian
+from oarlock.dataset._images import Dataset, find_file, read_folder
+from oarlock.dataset._idx import DataError, open_content
 
 NAME = "Fashion-MNIST"
 DEBIAN_PACKAGE = "dataset-fashion-mnist"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock._cli.idx import DataError, read_idx
+from oarlock.dataset._idx import DataError, read_idx
 
 SIDE = 28
 CLASSES = 10
@@ -21,6 +22,11 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def samples(self) -> Iterator[tuple[NDArray[np.float32], int]]:
+        """Each image as a vector in [-1, 1], and its label."""
+        for image, label in zip(self.images, self.labels):
+            yield image.ravel().astype(np.float32) / np.float32(127.5) - np.float32(1), int(label)
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def find_file(folder: Path, name: str) -> Path:
     raise DataError(f"{folder}: expected the file {name} or {name}.gz, but there is neither")
 
 
-def _read_split(folder: Path, prefix: str) -> Split:
+def read_split(folder: Path, prefix: str) -> Split:
     images_path = find_file(folder, f"{prefix}-images-idx3-ubyte")
     labels_path = find_file(folder, f"{prefix}-labels-idx1-ubyte")
     images, labels = read_idx(images_path, (SIDE, SIDE)), read_idx(labels_path, ())
@@ -57,4 +63,4 @@ def _read_split(folder: Path, prefix: str) -> Split:
 def read_folder(folder: Path, name: str) -> Dataset:
     if not folder.is_dir():
         raise DataError(f"{folder}: expected a folder of IDX files, but there is no such folder")
-    return Dataset(name, _read_split(folder, "train"), _read_split(folder, "t10k"))
+    return Dataset(name, read_split(folder, "train"), read_split(folder, "t10k"))
