@@ -95,9 +95,6 @@ OARLOCK_REGISTER() {
     return Function{scale > 0 && scale == ctx.Float("threshold") ? eltwise_hardswish : undef,
                     1 / scale, ctx.Float("offset") / scale};
   });
-  Register("hard_sigmoid", [](const OpContext& ctx) {
-    return Function{eltwise_hardsigmoid, ctx.Float("slope"), ctx.Float("offset")};
-  });
   for (const char* type : {"softmax", "softmax_grad", "log_softmax", "log_softmax_grad"})
     RegisterOneDnn(type, PrepareSoftmax);
 }

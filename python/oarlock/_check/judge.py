@@ -127,6 +127,10 @@ def gradient_slots(run: Run) -> tuple[list[str], list[str]]:
     case = run.case
     if not has_true_gradient(case.schema) or case.attrs.get(_ALTERS_GRADIENT.get(case.op_type, "")):
         return [], []
+    # A Python op cannot name its dtypes, and a backward for real numbers conjugates nothing.
+    is_complex = any(value.data.dtype.kind == "c" for value in case.inputs)
+    if is_complex and any(k.name.endswith("/python") for k in registry.kernels(case.op_type)):
+        return [], []
     backward = registry.schema(f"{case.op_type}_grad")
 
     def carries(value: Value, array: Array, slots: tuple[registry.Slot, ...]) -> bool:

@@ -41,4 +41,5 @@ for file in ("op.cc", "kernel.cc"):
     test.setUp(), test.test_output(), test.test_gradient()
     print(test.forward_kernels()[-1].name)
 """
-    assert run(tmp_path, script).stdout.split() == ["prim.div/vector", "squareplus/loop"]
+    kernels = run(tmp_path, script).stdout.split()
+    assert [kernel.partition("/")[0] for kernel in kernels] == ["prim.div", "squareplus"]

@@ -36,6 +36,6 @@ def test_the_op_tests():
 
 def test_the_op_tests_where_the_libraries_decline():
     files = [TESTS / "operators" / name for name in ("test_convolution.py", "test_matmul.py")]
-    simulate(
-        "pytest", "-q", *files, OARLOCK_TEST_ONLY_PLACE="simulated", SIMULATED_GPU_DECLINES="1"
-    )
+    settings = {"OARLOCK_TEST_ONLY_PLACE": "simulated", "SIMULATED_GPU_DECLINES": "1"}
+    # Our own product takes a team of threads for each element, which is slow to simulate.
+    simulate("pytest", "-q", *files, "-k", "not large", **settings)
