@@ -24,7 +24,7 @@ def exe():
 
 @pytest.fixture(autouse=ONLY_PLACE is not None)
 def on_one_device(monkeypatch):
-    """Runs OpTests on that place alone, and fails an op that is listed there but visits the host."""
+    """Runs OpTests on that place alone. An op that is listed there must not visit the host."""
     usual = _op_test.places_for
 
     def places_for(case):

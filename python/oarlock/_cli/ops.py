@@ -24,7 +24,7 @@ _REFERENCE_HEAD = """\
 # Op reference
 
 `oarlock ops --markdown` generates this page. `oarlock ops NAME` adds an op's dtypes and kernels.
-A slot with `?` is optional, and one with `…` takes a list. An attribute without a value is required.
+A slot with `?` is optional, and one with `…` takes a list. An attribute with no value is required.
 
 | Op | Meaning | Slots | Attributes | Gradient |
 |---|---|---|---|---|"""
