@@ -123,7 +123,8 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   std::shared_ptr<const ScopedPlan> scoped;
   {
     const std::scoped_lock lock(mutex_);
-    auto& entry = plans_[{place.name, place.device, NumThreads(), flags::AllowTf32(), flags::CheckNanInf()}];
+    auto& entry =
+        plans_[{place.name, place.device, NumThreads(), flags::AllowTf32(), flags::CheckNanInf()}];
     if (!entry) {
       const PlaceChoice choice{place.name, true, DeviceOf(place)};
       const Strings stored = Unique(desc_->OutputNames());
@@ -158,8 +159,8 @@ Executor::Result Executor::Run(const Program& program, Scope& scope, const Named
 
 std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
                                                     const Strings& fetches) {
-  Key key{program.id(),       program.revision(), fetches,
-          flags::UseMkldnn(), NumThreads(),       flags::AllowTf32(), flags::CheckNanInf()};
+  Key key{program.id(),       program.revision(),  fetches, flags::UseMkldnn(), NumThreads(),
+          flags::AllowTf32(), flags::CheckNanInf()};
   const std::scoped_lock lock(mutex_);
   const auto found =
       std::find_if(plans_.begin(), plans_.end(), [&](const auto& p) { return p.first == key; });

@@ -44,8 +44,9 @@ void CheckFinite(const Graph& graph, const GraphOp& op, std::span<const Variable
   ForEachValue(op.call.outputs, [&](ValueId output) {
     const int64_t count = CountNotFinite(frame[output]);
     if (count == 0) return;
-    std::string message = Join({"its result '", graph.values[output].name, "', ", MetaOf(frame[output]),
-                                ", must be finite, but holds NaN or infinity in ", count, " places"});
+    std::string message =
+        Join({"its result '", graph.values[output].name, "', ", MetaOf(frame[output]),
+              ", must be finite, but holds NaN or infinity in ", count, " places"});
     ForEachValue(op.call.inputs, [&](ValueId input) {
       const bool is_overwritten = graph.values[input].replaced_by != kNoValue;
       if (!is_overwritten && CountNotFinite(frame[input]) > 0)

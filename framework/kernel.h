@@ -126,6 +126,7 @@ struct KernelDef {
   std::string name;
   Prepare prepare;
   bool is_view = false;
+  bool is_shortcut = false;
 };
 
 // The kernels of one op, place and dtype are tried in the order of their registration.
@@ -134,6 +135,10 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
 // A kernel with nothing to prepare.
 void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes dtypes,
                     std::string_view name, void (*run)(const KernelContext&));
+
+// A CPU kernel for an op that also decomposes. A device takes the decomposition, and so keeps the
+// op's data.
+void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name, Prepare prepare);
 
 // A kernel that always returns ViewOf, and so serves the memory of any device.
 void RegisterView(std::string_view op_type, Prepare prepare);

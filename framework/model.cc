@@ -43,9 +43,9 @@ Tensor ParseValue(const VarDesc& var, std::string_view& bytes) {
     OARLOCK_CHECK_AS(kUnimplemented, var.meta.kind == VarKind::kTensor,
                      "a model's parameters must be tensors, but this is ", var.meta);
     Tensor value = ParseTensor(bytes);
-    OARLOCK_CHECK(
-        !var.has_shape || (value.dtype() == var.meta.dtype && MayEqual(value.shape(), var.meta.shape)),
-        "expected ", var.meta, ", but got ", MetaOf(value));
+    OARLOCK_CHECK(!var.has_shape ||
+                      (value.dtype() == var.meta.dtype && MayEqual(value.shape(), var.meta.shape)),
+                  "expected ", var.meta, ", but got ", MetaOf(value));
     return value;
   } catch (const Error& error) {
     Fail(error.kind(), {"'", var.name, "': ", error.what()});
@@ -125,7 +125,8 @@ Model LoadModel(const ModelFiles& files, Scope& scope, const Place& place) {
   }
   for (auto& [name, value] : values) {
     const auto held = scope.FindVar(name);
-    OARLOCK_CHECK_AS(kType, !held || held->kind() == VarKind::kNone || held->kind() == VarKind::kTensor,
+    OARLOCK_CHECK_AS(kType,
+                     !held || held->kind() == VarKind::kNone || held->kind() == VarKind::kTensor,
                      "cannot load '", name, "', which the scope holds as ", held->kind());
     value.MoveTo(DeviceOf(place));
   }
@@ -142,7 +143,8 @@ std::vector<Tensor> Predictor::Run(const std::vector<Tensor>& inputs) {
   NamedValues feeds;
   for (size_t i = 0; i < inputs.size(); ++i) feeds[model_.feeds[i]] = inputs[i];
   std::vector<Tensor> outputs;
-  for (const Variable& value : executor_.Run(*model_.program, scope_, feeds, model_.fetches).fetched)
+  for (const Variable& value :
+       executor_.Run(*model_.program, scope_, feeds, model_.fetches).fetched)
     outputs.push_back(value.tensor());
   return outputs;
 }

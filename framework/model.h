@@ -14,7 +14,8 @@ struct Model {
   Strings fetches;
 };
 
-// Takes out the feed and fetch ops. Throws, naming all of them, if there are ops that oarlock lacks.
+// Takes out the feed and fetch ops. Throws, naming all of them, if there are ops that oarlock
+// lacks.
 Model ParseModel(std::string_view bytes);
 std::string SerializeModel(const Model& model);
 
@@ -27,8 +28,8 @@ struct ModelFiles {
   std::filesystem::path parameters;
 };
 
-// Reads the program, and puts its persistable values into the scope. If it throws, the scope is as it
-// was.
+// Reads the program, and puts its persistable values into the scope. If it throws, the scope is as
+// it was.
 Model LoadModel(const ModelFiles& files, Scope& scope, const Place& place);
 
 // Runs a saved model. Threads may share it.

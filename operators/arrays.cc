@@ -149,9 +149,9 @@ OARLOCK_REGISTER() {
       .Output("Out")
       .InferShape(LikeXAs(VarKind::kTensorArray))
       .Control([](ControlContext& ctx) {
-        ctx.Set(
-            "Out", 0,
-            WithElement(ArrayOf(ctx.In("Array", 0)), IndexIn(ctx, "I"), ctx.Initialized("X").tensor()));
+        ctx.Set("Out", 0,
+                WithElement(ArrayOf(ctx.In("Array", 0)), IndexIn(ctx, "I"),
+                            ctx.Initialized("X").tensor()));
       });
 
   Op("write_to_array_grad")
@@ -189,7 +189,8 @@ OARLOCK_REGISTER() {
       .Input("Out@GRAD")
       .Output("X@GRAD")
       .Control([](ControlContext& ctx) {
-        ctx.Set("X@GRAD", 0, WithElement({}, IndexIn(ctx, "I"), ctx.Initialized("Out@GRAD").tensor()));
+        ctx.Set("X@GRAD", 0,
+                WithElement({}, IndexIn(ctx, "I"), ctx.Initialized("Out@GRAD").tensor()));
       });
 
   Op("lod_array_length")

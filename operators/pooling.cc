@@ -4,6 +4,17 @@
 namespace oarlock {
 namespace {
 
+// Paddle's division rounds towards 0, so a window that is too large by less than its stride has one
+// position. Saved models rely on that for small inputs.
+void AllowOverhang(Window& window) {
+  for (int64_t axis = 0; axis < window.rank(); ++axis) {
+    const int64_t room = window.image[axis] + window.pad_before(axis) + window.pad_after(axis);
+    const int64_t excess = window.kernel[axis] - room;
+    if (window.image[axis] > 0 && 0 < excess && excess < window.strides[axis])
+      window.pads[window.rank() + axis] += excess;
+  }
+}
+
 struct Pooling {
   explicit Pooling(const OpContext& ctx)
       : channels_last(ChannelsAreLast(ctx, "data_format")),
@@ -22,6 +33,7 @@ struct Pooling {
       window = {image, adaptive ? ones : image, ones, ones, Ints(2 * image.size(), 0)};
     } else {
       window = Window::FromPaddle(ctx, image, output);
+      if (!ctx.Bool("ceil_mode")) AllowOverhang(window);
       output = window.Positions(ctx.Bool("ceil_mode"));
     }
   }

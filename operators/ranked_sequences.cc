@@ -79,8 +79,9 @@ Selections BySteps(const ControlContext& ctx, const TensorArray& x) {
   for (int64_t rank = 0; rank < table.size(); ++rank) {
     const int64_t first = lod[0][table.indices[rank]];
     const int64_t length = lod[0][table.indices[rank] + 1] - first;
-    OARLOCK_CHECK(length == table.lengths[rank], "sequence ", table.indices[rank], " of X must have ",
-                  table.lengths[rank], " steps, as RankTable says, but has ", length);
+    OARLOCK_CHECK(length == table.lengths[rank], "sequence ", table.indices[rank],
+                  " of X must have ", table.lengths[rank], " steps, as RankTable says, but has ",
+                  length);
     if (rank == 0) steps.assign(length, Selection(lod.size() - 1));
     for (int64_t t = 0; t < length; ++t) steps[t].Add(x, 0, 1, first + t);
   }
@@ -96,7 +97,8 @@ Selections BySequences(const ControlContext& ctx, const TensorArray& steps) {
     OARLOCK_CHECK(steps[t].lod().size() == steps[0].lod().size() && steps[t].rank() > 0 &&
                       steps[t].dtype() == steps[0].dtype() &&
                       MayEqual(steps[t].shape(), WithSize(steps[0].shape(), 0, kUnknown)),
-                  "the steps of X must be alike, but got ", MetaOf(steps[0]), " and ", MetaOf(steps[t]));
+                  "the steps of X must be alike, but got ", MetaOf(steps[0]), " and ",
+                  MetaOf(steps[t]));
     ExpectItems(steps[t], table.Reaching(t));
   }
   Ints ranks(table.size());
@@ -129,7 +131,8 @@ Selections StillRunning(const ControlContext& ctx, const TensorArray& x) {
 
 // A tensor counts as an array of one.
 TensorArray OnHost(const Variable& value) {
-  TensorArray all = value.kind() == VarKind::kTensorArray ? value.array() : TensorArray{value.tensor()};
+  TensorArray all =
+      value.kind() == VarKind::kTensorArray ? value.array() : TensorArray{value.tensor()};
   for (Tensor& tensor : all) {
     if (tensor.initialized()) tensor = tensor.On(nullptr);
   }
@@ -142,13 +145,14 @@ size_t RowBytes(const Tensor& tensor) {
 
 void Forward(ControlContext& ctx, Selector select, bool gives_array) {
   const TensorArray sources = OnHost(ctx.Initialized("X"));
-  OARLOCK_CHECK_AS(kType, (ctx.In("X", 0).kind() == VarKind::kTensorArray) == (select == BySequences),
+  OARLOCK_CHECK_AS(kType,
+                   (ctx.In("X", 0).kind() == VarKind::kTensorArray) == (select == BySequences),
                    "input X must ", select == BySequences ? "" : "not ", "be an array");
   TensorArray results;
   for (const Selection& selection : select(ctx, sources)) {
     const size_t bytes = RowBytes(sources[0]);
-    Tensor& result = results.emplace_back(sources[0].dtype(),
-                                          WithSize(sources[0].shape(), 0, std::ssize(selection.rows)));
+    Tensor& result = results.emplace_back(
+        sources[0].dtype(), WithSize(sources[0].shape(), 0, std::ssize(selection.rows)));
     std::byte* next = result.mutable_raw();
     for (const auto& [source, row] : selection.rows)
       next = std::copy_n(sources[source].raw() + row * bytes, bytes, next);
@@ -178,7 +182,8 @@ void Backward(ControlContext& ctx, Selector select) {
       next += bytes;
     }
   }
-  ctx.Set("X@GRAD", 0, x.kind() == VarKind::kTensorArray ? Variable(gradients) : Variable(gradients[0]));
+  ctx.Set("X@GRAD", 0,
+          x.kind() == VarKind::kTensorArray ? Variable(gradients) : Variable(gradients[0]));
 }
 
 // kMoreLevels is how many levels of LoD the result has more than X: -1 for an array of steps.
@@ -193,7 +198,9 @@ void Rearranger(const std::string& type, std::string_view doc) {
       .InferShape([](ShapeContext& ctx) {
         const TensorMeta& x = ctx.InputOfRank("X", 1, kMaxRank);
         const auto levels = std::max<int64_t>(std::ssize(x.lod.sequences) + kMoreLevels, 0);
-        ctx.Set("Out", {x.dtype, WithSize(x.shape, 0, kUnknown), {Ints(levels, kUnknown)},
+        ctx.Set("Out", {x.dtype,
+                        WithSize(x.shape, 0, kUnknown),
+                        {Ints(levels, kUnknown)},
                         kMoreLevels < 0 ? VarKind::kTensorArray : VarKind::kTensor});
       })
       .Control([](ControlContext& ctx) { Forward(ctx, kSelect, kMoreLevels < 0); });
@@ -238,11 +245,13 @@ OARLOCK_REGISTER() {
         b.Set("Out", table.shape()[0] == 0 ? Full(b, {1}, kInt64, 0) : SliceAxis(table, 0, 1, 1));
       });
 
-  Rearranger<BySteps, -1>("lod_tensor_to_array",
-                          "Element t holds step t of each outermost sequence that has one, by rank.");
+  Rearranger<BySteps, -1>(
+      "lod_tensor_to_array",
+      "Element t holds step t of each outermost sequence that has one, by rank.");
   Rearranger<BySequences, 1>("array_to_lod_tensor", "The reverse of lod_tensor_to_array.");
-  Rearranger<ByRank, 0>("reorder_lod_tensor_by_rank",
-                        "The sequences of X, or without a LoD its rows, in the order of the table.");
+  Rearranger<ByRank, 0>(
+      "reorder_lod_tensor_by_rank",
+      "The sequences of X, or without a LoD its rows, in the order of the table.");
   Rearranger<StillRunning, 0>("shrink_rnn_memory",
                               "The first sequences or rows of X: as many as have a step I.");
 }

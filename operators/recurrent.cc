@@ -30,9 +30,6 @@ Values Unroll(const Batch& batch, Value inputs, Values& states, bool reverse, co
 Value Tanh(Value x) { return Call("tanh", {x}); }
 Values Gates(Value x, int64_t count) { return Split(x, 1, Ints(count, x.shape()[1] / count)); }
 
-// Where the sigmoid of Paddle's layers over a LoD stops rising.
-constexpr double kLargestLogit = 13;
-
 Value Activated(const Builder& b, std::string_view attr, Value x) {
   const std::string& name = b.String(attr);
   if (name == "sigmoid") return Sigmoid(Min(x, Scalar(x, kLargestLogit)));

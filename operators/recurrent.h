@@ -5,6 +5,9 @@
 
 namespace oarlock {
 
+// Where the sigmoid of Paddle's layers over a LoD stops rising.
+inline constexpr double kLargestLogit = 13;
+
 struct GruStep {
   Value gates;  // Update and reset.
   Value reset_state;

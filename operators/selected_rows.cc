@@ -1,4 +1,5 @@
-// Ops that take SelectedRows apart and put them together, so that dense ops can work on their values.
+// Ops that take SelectedRows apart and put them together, so that dense ops can work on their
+// values.
 #include "operators/arrays.h"
 
 namespace oarlock {
@@ -30,9 +31,8 @@ OARLOCK_REGISTER() {
       .Doc("The values of X, without its rows.")
       .Input("X", kAnyType, kSparse | kNoGrad)
       .Output("Out")
-      .InferShape([](ShapeContext& ctx) {
-        ctx.Set("Out", {Sparse(ctx, "X").dtype, ctx.Input("X").shape});
-      })
+      .InferShape(
+          [](ShapeContext& ctx) { ctx.Set("Out", {Sparse(ctx, "X").dtype, ctx.Input("X").shape}); })
       .Control([](ControlContext& ctx) { ctx.Set("Out", 0, ctx.Initialized("X").tensor()); });
 
   Op("selected_rows_like")

@@ -36,14 +36,10 @@ namespace oarlock {
 namespace {
 
 const std::vector<std::string>& FlagNames() {
-  static const std::vector<std::string> names = {"FLAGS_use_mkldnn",
-                                                 "FLAGS_num_threads",
-                                                 "FLAGS_binding_cache_size",
-                                                 "FLAGS_allocator_cache_mb",
-                                                 "FLAGS_check_kernels", "FLAGS_check_nan_inf",
-                                                 "FLAGS_allow_tf32",
-                                                 "FLAGS_replay",
-                                                 "FLAGS_v"};
+  static const std::vector<std::string> names = {
+      "FLAGS_use_mkldnn",         "FLAGS_num_threads",   "FLAGS_binding_cache_size",
+      "FLAGS_allocator_cache_mb", "FLAGS_check_kernels", "FLAGS_check_nan_inf",
+      "FLAGS_allow_tf32",         "FLAGS_replay",        "FLAGS_v"};
   return names;
 }
 

@@ -68,6 +68,7 @@ void BindTensor(py::module_& module);
 void BindDLPack(py::module_& module, py::class_<TensorHandle>& tensor_class);
 void BindProgram(py::module_& module);
 void BindModels(py::module_& module);
+void BindNumpyConversions(py::module_& module);
 void BindExtensions(py::module_& module);
 
 }  // namespace oarlock::bindings

@@ -17,17 +17,19 @@ void BindModels(py::module_& module) {
     const Model model = LoadModel({program, parameters}, scope, PlaceFrom(place));
     return py::make_tuple(model.program, model.feeds, model.fetches);
   });
-  module.def("serialize_model", [](const Program& program, const Strings& feeds, const Strings& fetches) {
-    return py::bytes(SerializeModel({program.Clone(), feeds, fetches}));
-  });
+  module.def("serialize_model",
+             [](const Program& program, const Strings& feeds, const Strings& fetches) {
+               return py::bytes(SerializeModel({program.Clone(), feeds, fetches}));
+             });
 
   module.def("random_state", [](Scope& scope, const Program& program) {
     return std::pair(GlobalRandomState(), scope.RandomStep(program.id()));
   });
-  module.def("set_random_state", [](Scope& scope, const Program& program, uint64_t global, uint64_t step) {
-    SetGlobalRandomState(global);
-    scope.SetRandomStep(program.id(), step);
-  });
+  module.def("set_random_state",
+             [](Scope& scope, const Program& program, uint64_t global, uint64_t step) {
+               SetGlobalRandomState(global);
+               scope.SetRandomStep(program.id(), step);
+             });
 
   module.def("enable_profiler", profiler::Enable);
   module.def("take_profile", [] {

@@ -305,5 +305,6 @@ PYBIND11_MODULE(_core, module) {
   BindRunning(module);
   BindSettings(module);
   BindModels(module);
+  BindNumpyConversions(module);
   BindExtensions(module);
 }

@@ -43,8 +43,7 @@ class Lowerer final : public Lowering, public Summarizer {
   Segment Run(size_t begin, size_t limit, const PlaceChoice& place) {
     size_t end = begin;
     bool shapes_known = true;
-    while (shapes_known && end < limit &&
-           graph_.ops[end].call.def->control == nullptr) {
+    while (shapes_known && end < limit && graph_.ops[end].call.def->control == nullptr) {
       source_ = &graph_.ops[end];
       place_ = PlaceFor(*source_->desc, place);
       try {
@@ -171,6 +170,7 @@ class Lowerer final : public Lowering, public Summarizer {
     for (const KernelDef& kernel : KernelsOf(call.def->type)) {
       if (!kernel.dtypes.Has(dtype) || (kernel.place != kCpu && kernel.place != place_.name))
         continue;
+      if (kernel.is_shortcut && place_.device != nullptr) continue;
       // Once steps are laid out it is too late to decompose or widen, so learn now if it declines.
       PrepareContext probe(call, *this, place_.asked_for,
                            kernel.place == kCpu ? nullptr : place_.device);
@@ -277,8 +277,9 @@ class Lowerer final : public Lowering, public Summarizer {
 
 }  // namespace
 
-Segment LowerSegment(const Graph& graph, size_t begin, size_t limit, std::span<const Variable> frame,
-                     const PlaceChoice& place, const Lowerer::Explain& explain_missing) {
+Segment LowerSegment(const Graph& graph, size_t begin, size_t limit,
+                     std::span<const Variable> frame, const PlaceChoice& place,
+                     const Lowerer::Explain& explain_missing) {
   return Lowerer(graph, frame, explain_missing).Run(begin, limit, place);
 }
 

@@ -9,8 +9,8 @@ namespace oarlock {
 // control flow, before an op whose shape needs a value not yet computed, and after an op whose
 // shape depends on data. `explain_missing` finishes the message about a variable that holds
 // nothing. It takes no op from `limit` on.
-Segment LowerSegment(const Graph& graph, size_t begin, size_t limit, std::span<const Variable> frame,
-                     const PlaceChoice& place,
+Segment LowerSegment(const Graph& graph, size_t begin, size_t limit,
+                     std::span<const Variable> frame, const PlaceChoice& place,
                      const std::function<std::string(const std::string&)>& explain_missing);
 
 // Drops the steps and the optional outputs that nothing reads.

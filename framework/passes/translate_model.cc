@@ -49,7 +49,8 @@ void ListDependences(const Block& block, OpDesc& op) {
   if (op.type == op_names::kReadFromArray) op.inputs.erase("X_W");
   if (op.type != op_names::kWhile && op.type != op_names::kBranch) return;
   const OpCall call = ResolveOp(op);
-  const Block& body = block.program().block(std::get<BlockIndex>(call.attrs.at("sub_block").variant()).index);
+  const Block& body =
+      block.program().block(std::get<BlockIndex>(call.attrs.at("sub_block").variant()).index);
   OARLOCK_CHECK(body.parent() == block.index(), "the sub_block of a '", op.type, "' in block ",
                 block.index(), " must be its child, but is block ", body.index());
   Strings& reads = op.inputs[call.def->inputs[0].name];
@@ -85,7 +86,8 @@ Model ParseModel(std::string_view bytes) {
   Block& main = model.program->block(0);
   model.feeds = TakePorts(main, kFeed);
   model.fetches = TakePorts(main, kFetch);
-  OARLOCK_CHECK(!model.fetches.empty(), "expected an inference model, but the program fetches nothing");
+  OARLOCK_CHECK(!model.fetches.empty(),
+                "expected an inference model, but the program fetches nothing");
   std::set<std::string> unknown;
   for (int64_t index = 0; index < std::ssize(*model.program); ++index) {
     for (const auto& op : model.program->block(index).ops()) {

@@ -43,17 +43,15 @@ void Activate(const Parameters& parameters, const std::byte* input, const std::b
 }
 
 template <class T>
-Kernel PrepareActivation(PrepareContext& ctx) {
-  const UnarySlots slots(ctx.def());
+MapLoop LoopOf(std::string_view wanted, bool backward) {
   MapLoop loop = nullptr;
   ForEachActivation([&]<class Functor>(std::string_view type, Functor) {
-    if (type == slots.forward_type)
-      loop = slots.is_gradient() ? &Activate<Functor, T, true> : &Activate<Functor, T, false>;
+    if (type == wanted) loop = backward ? &Activate<Functor, T, true> : &Activate<Functor, T, false>;
   });
-  return PrepareMap(ctx, loop);
+  return loop;
 }
 
-Kernel PrepareFloatActivation(PrepareContext& ctx) { return PrepareActivation<float>(ctx); }
+MapLoop FloatLoopOf(std::string_view type, bool backward) { return LoopOf<float>(type, backward); }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -62,7 +60,13 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::cpu {
 namespace {
 
-HWY_EXPORT(PrepareFloatActivation);
+HWY_EXPORT(FloatLoopOf);
+
+Kernel PrepareActivation(PrepareContext& ctx) {
+  const UnarySlots slots(ctx.def());
+  return PrepareMap(
+      ctx, ActivationLoop(slots.forward_type, ctx.Input(slots.input).dtype, slots.is_gradient()));
+}
 
 constexpr auto kSame = [](auto x) { return x; };
 constexpr auto kRelu = []<class T>(T x) { return std::max(x, T{}); };
@@ -93,16 +97,19 @@ void RegisterScalar(std::string_view type) {
 
 }  // namespace
 
+MapLoop ActivationLoop(std::string_view type, DataType dtype, bool backward) {
+  return dtype == DataType::kFloat32 ? HWY_DYNAMIC_DISPATCH(FloatLoopOf)(type, backward)
+                                     : HWY_STATIC_DISPATCH(LoopOf)<double>(type, backward);
+}
+
 OARLOCK_REGISTER() {
   Strings types;
   HWY_STATIC_DISPATCH(ForEachActivation)
   ([&](const char* type, auto /*functor*/) { types.emplace_back(type); });
   for (const std::string& forward : types) {
     for (const std::string& type : {forward, forward + "_grad"}) {
-      RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector",
-                     OARLOCK_DISPATCH(PrepareFloatActivation));
-      RegisterKernel(type, kCpu, {DataType::kFloat64}, "loop",
-                     HWY_STATIC_DISPATCH(PrepareActivation) < double >);
+      RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector", PrepareActivation);
+      RegisterKernel(type, kCpu, {DataType::kFloat64}, "loop", PrepareActivation);
     }
   }
   for (const char* type : {"floor", "ceil", "trunc", "round", "prim.rint"})

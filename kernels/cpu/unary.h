@@ -28,6 +28,9 @@ using Parameters = std::array<double, 4>;
 using MapLoop = void (*)(const Parameters&, const std::byte* input, const std::byte* grad,
                          std::byte* output, int64_t begin, int64_t end);
 
+// Of an op of functors/activation.inc, in float32 or float64.
+MapLoop ActivationLoop(std::string_view type, DataType dtype, bool backward);
+
 Kernel PrepareMap(PrepareContext& ctx, MapLoop loop);
 
 }  // namespace oarlock::cpu

@@ -21,7 +21,7 @@ class _DType:
             raise ValueError(f"it holds an array of {self.dtype}, which is no number")
 
     def __setstate__(self, state: Any) -> None:
-        self.dtype = self.dtype.newbyteorder(state[1].decode() if isinstance(state[1], bytes) else state[1])
+        self.dtype = self.dtype.newbyteorder(">" if state[1] in (">", b">") else "<")
 
 
 def _from_buffer(data: Any, dtype: _DType, shape: Any = (), order: Any = "C") -> NDArray[Any]:
@@ -55,7 +55,9 @@ _STAND_INS: dict[str, Any] = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        key = f"{module}.{name}".replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
+        key = f"{module}.{name}".replace("numpy._core", "numpy.core").replace(
+            "__builtin__", "builtins"
+        )
         if key not in _STAND_INS:
             raise ValueError(f"it names the code {module}.{name}, which is never run")
         # A fresh function, since a pickle can set attributes on what it is handed.

@@ -45,7 +45,9 @@ def batch(reader: Reader, batch_size: int, drop_last: bool = False) -> Reader:
 
     def batches() -> Iterator[list[Any]]:
         samples = iter(reader())
-        while (group := list(itertools.islice(samples, size))) and (len(group) == size or not drop_last):
+        while (group := list(itertools.islice(samples, size))) and (
+            len(group) == size or not drop_last
+        ):
             yield group
 
     return batches
@@ -91,9 +93,13 @@ def compose(*readers: Reader, check_alignment: bool = True) -> Reader:
         for parts in itertools.zip_longest(*(reader() for reader in readers), fillvalue=_END):
             if ended := [i for i, part in enumerate(parts) if part is _END]:
                 if check_alignment:
-                    raise ComposeNotAligned(f"the readers must be equally long, but {ended} end first")
+                    raise ComposeNotAligned(
+                        f"the readers must be equally long, but {ended} end first"
+                    )
                 return
-            yield tuple(item for part in parts for item in (part if isinstance(part, tuple) else [part]))
+            yield tuple(
+                item for part in parts for item in (part if isinstance(part, tuple) else [part])
+            )
 
     return samples
 
@@ -136,15 +142,23 @@ def buffered(reader: Reader, size: int) -> Reader:
     return functools.partial(_prefetched, reader, _positive("size", size))
 
 
-def multiprocess_reader(readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000) -> Reader:
+def multiprocess_reader(
+    readers: Sequence[Reader], use_pipe: bool = True, queue_size: int = 1000
+) -> Reader:
     """The samples of all readers as they come. Each runs on a thread, not in a process."""
     if not readers:
         raise InvalidValueError("multiprocess_reader needs a reader, but got none")
-    return functools.partial(_prefetched, readers[0], _positive("queue_size", queue_size), *readers[1:])
+    return functools.partial(
+        _prefetched, readers[0], _positive("queue_size", queue_size), *readers[1:]
+    )
 
 
 def xmap_readers(
-    mapper: Callable[[Any], Any], reader: Reader, process_num: int, buffer_size: int, order: bool = False
+    mapper: Callable[[Any], Any],
+    reader: Reader,
+    process_num: int,
+    buffer_size: int,
+    order: bool = False,
 ) -> Reader:
     """`mapper` of each sample, on process_num threads. They always come in order."""
     # Imported here to keep `import oarlock.fluid` quick.

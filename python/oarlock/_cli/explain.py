@@ -12,10 +12,10 @@ import numpy as np
 from oarlock import _core, fluid, registry
 from oarlock._check.results import load
 from oarlock._cli import saved_model, selection
-from oarlock.dataset._images import SIDE
 from oarlock._cli.network import Network
 from oarlock._cli.table import aligned
 from oarlock._places import Place
+from oarlock.dataset._images import SIDE
 from oarlock.errors import InvalidValueError, StateError
 from oarlock.registry import KernelUse
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import fluid
-from oarlock.dataset._images import CLASSES, SIDE
 from oarlock._places import Place
+from oarlock.dataset._images import CLASSES, SIDE
 from oarlock.fluid import layers
 
 FILTERS = (32, 64)

@@ -16,7 +16,9 @@ _SHOWN_ELEMENTS = 20
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL", help="its folder, or its .pdmodel file")
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="its folder, or its .pdmodel file"
+    )
     parser.add_argument(
         "--input", action="append", default=[], metavar="NAME=FILE", help="once for each input"
     )
@@ -27,7 +29,9 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=N,N,...",
         help="of an input's sequences; once for each level, the outermost first",
     )
-    parser.add_argument("--output", type=Path, metavar="FOLDER", help="write a .npy for each result there")
+    parser.add_argument(
+        "--output", type=Path, metavar="FOLDER", help="write a .npy for each result there"
+    )
     selection.add_one_place(parser)
     parser.set_defaults(run=run)
 
@@ -37,7 +41,9 @@ def _read_array(path: str) -> Any:
         try:
             return np.lib.format.read_array(file, allow_pickle=False)
         except (EOFError, MemoryError, ValueError) as error:
-            raise InvalidValueError(f"{path}: expected a whole .npy file of numbers, but {error}") from None
+            raise InvalidValueError(
+                f"{path}: expected a whole .npy file of numbers, but {error}"
+            ) from None
 
 
 def _feed(options: argparse.Namespace, names: list[str]) -> dict[str, Any]:
@@ -45,14 +51,18 @@ def _feed(options: argparse.Namespace, names: list[str]) -> dict[str, Any]:
 
     files = [entry.partition("=")[::2] for entry in options.input]
     if sorted(name for name, path in files if path) != sorted(names) or len(files) != len(names):
-        raise InvalidValueError(f"expected --input NAME=FILE for each of {names}, but got {options.input}")
+        raise InvalidValueError(
+            f"expected --input NAME=FILE for each of {names}, but got {options.input}"
+        )
     feed = {name: core.LoDTensor() for name in names}
     for name, path in files:
         feed[name].set(_read_array(path))
     for entry in options.lengths:
         name, _, numbers = entry.partition("=")
         if name not in feed or not re.fullmatch(r"\d{1,18}(,\d{1,18})*", numbers):
-            raise InvalidValueError(f"expected --lengths NAME=N,N,... for one of {names}, but got {entry!r}")
+            raise InvalidValueError(
+                f"expected --lengths NAME=N,N,... for one of {names}, but got {entry!r}"
+            )
         lengths = [*feed[name].recursive_sequence_lengths(), [int(n) for n in numbers.split(",")]]
         feed[name].set_recursive_sequence_lengths(lengths)
     return feed
@@ -67,7 +77,10 @@ def run(options: argparse.Namespace) -> None:
         results = executor.run(program, _feed(options, names), targets, return_numpy=False)
     for index, (target, result) in enumerate(zip(targets, results)):
         array, lengths = np.array(result), result.recursive_sequence_lengths()
-        print(f"{target.name}: {array.dtype}{list(array.shape)}" + f", lengths {lengths}" * bool(lengths))
+        print(
+            f"{target.name}: {array.dtype}{list(array.shape)}"
+            + f", lengths {lengths}" * bool(lengths)
+        )
         if options.output is None:
             print(np.array2string(array, threshold=_SHOWN_ELEMENTS))
             continue

@@ -18,11 +18,11 @@ from tqdm import tqdm
 
 import oarlock
 from oarlock._cli import generated_digits, selection
-from oarlock.dataset import _fashion_source as fashion_mnist
-from oarlock.dataset._images import Dataset, Split, read_folder
 from oarlock._cli.loss_plot import save_loss_curve
 from oarlock._cli.network import Network, as_feed
 from oarlock._cli.table import aligned
+from oarlock.dataset import _fashion_source as fashion_mnist
+from oarlock.dataset._images import Dataset, Split, read_folder
 
 _TEST_BATCH = 250
 

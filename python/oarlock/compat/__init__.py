@@ -2,6 +2,7 @@
 
 import sys
 
+from oarlock import _core
 from oarlock.compat._missing import MissingNameError
 from oarlock.errors import StateError
 
@@ -20,6 +21,7 @@ def install() -> None:
                 f"cannot alias '{name}': it is already imported, as {module!r}. "
                 "Call oarlock.compat.install() before anything imports it"
             )
+    _core.convert_arrays_of_one_element()
     sys.meta_path.insert(0, AliasFinder())
     sys.meta_path.append(SiblingFinder())
 

@@ -101,7 +101,10 @@ _ADDED: dict[str, Mapping[str, Any]] = {
         **_pick(fluid, "default_main_program default_startup_program program_guard"),
         **_pick(fluid, "global_scope scope_guard"),
         **_pick(layers, "accuracy create_global_var create_parameter"),
-        **_pick(fluid, "BuildStrategy CompiledProgram ExecutionStrategy cpu_places cuda_places name_scope"),
+        **_pick(
+            fluid,
+            "BuildStrategy CompiledProgram ExecutionStrategy cpu_places cuda_places name_scope",
+        ),
         **_pick(fluid, "load load_program_state save set_program_state"),
         **_pick(_static, "data load_inference_model save_inference_model"),
     },
@@ -110,7 +113,8 @@ _ADDED: dict[str, Mapping[str, Any]] = {
     | _pick(
         layers,
         "batch_norm conv2d conv2d_transpose conv3d conv3d_transpose group_norm instance_norm "
-        "layer_norm sequence_first_step sequence_last_step sequence_pool while_loop case cond switch_case",
+        "layer_norm sequence_first_step sequence_last_step sequence_pool while_loop "
+        "case cond switch_case",
     ),
     "paddle.utils": {},
     "paddle.version": {"mkl": lambda: "OFF"},

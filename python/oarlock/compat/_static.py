@@ -53,15 +53,24 @@ def data(
 
 
 def save_inference_model(
-    path_prefix: str, feed_vars: Any, fetch_vars: Any, executor: fluid.Executor, program: fluid.Program | None = None
+    path_prefix: str,
+    feed_vars: Any,
+    fetch_vars: Any,
+    executor: fluid.Executor,
+    program: fluid.Program | None = None,
 ) -> None:
     folder, name = os.path.split(path_prefix)
     files = f"{name}.pdmodel", f"{name}.pdiparams"
-    fluid.io.save_inference_model(folder, as_list(feed_vars), as_list(fetch_vars), executor, program, *files)
+    fluid.io.save_inference_model(
+        folder, as_list(feed_vars), as_list(fetch_vars), executor, program, *files
+    )
 
 
 def load_inference_model(
-    path_prefix: str, executor: fluid.Executor, model_filename: str | None = None, params_filename: str | None = None
+    path_prefix: str,
+    executor: fluid.Executor,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
 ) -> list[Any]:
     return fluid.io.load_inference_model(path_prefix, executor, model_filename, params_filename)
 

@@ -1,4 +1,4 @@
-"""Readers of the data sets that Paddle's book uses. docs/data.md says where their files come from."""
+"""Readers of the data sets of Paddle's book. docs/data.md says where their files come from."""
 
 from oarlock.dataset import (
     cifar,
@@ -14,4 +14,16 @@ from oarlock.dataset import (
     wmt16,
 )
 
-__all__ = ["cifar", "common", "conll05", "fashion_mnist", "imdb", "imikolov", "mnist", "movielens", "uci_housing", "wmt14", "wmt16"]
+__all__ = [
+    "cifar",
+    "common",
+    "conll05",
+    "fashion_mnist",
+    "imdb",
+    "imikolov",
+    "mnist",
+    "movielens",
+    "uci_housing",
+    "wmt14",
+    "wmt16",
+]

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from oarlock.dataset import _debian as debian
-from oarlock.dataset._images import Dataset, find_file, read_folder
 from oarlock.dataset._idx import DataError, open_content
+from oarlock.dataset._images import Dataset, find_file, read_folder
 
 NAME = "Fashion-MNIST"
 DEBIAN_PACKAGE = "dataset-fashion-mnist"

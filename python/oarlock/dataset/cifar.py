@@ -22,10 +22,15 @@ def _reader(classes: int, pattern: str, cycle: bool = False) -> Reader:
         while True:
             for name, content in common._members(path, pattern):
                 with common._reading(path, f"pictures and their labels in {name}"):
-                    batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in _pickles.loads(content).items()}
+                    batch = {
+                        k.decode() if isinstance(k, bytes) else k: v
+                        for k, v in _pickles.loads(content).items()
+                    }
                     labels = list(map(int, batch["labels" if classes == 10 else "fine_labels"]))
                     images = np.reshape(batch["data"], (len(labels), 3072))
-                yield from ((image / np.float32(255), label) for image, label in zip(images, labels))
+                yield from (
+                    (image / np.float32(255), label) for image, label in zip(images, labels)
+                )
             if not cycle:
                 return
 

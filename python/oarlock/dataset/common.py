@@ -48,7 +48,10 @@ def _fetch(url: str, path: Path, md5sum: str) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as work:
         partial = Path(work, path.name)
         try:
-            with urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as response, partial.open("wb") as file:
+            with (
+                urllib.request.urlopen(url, timeout=_SECONDS_OF_SILENCE) as response,
+                partial.open("wb") as file,
+            ):
                 shutil.copyfileobj(response, file)
         except (OSError, http.client.HTTPException) as error:
             raise OSError(
@@ -61,7 +64,7 @@ def _fetch(url: str, path: Path, md5sum: str) -> None:
 
 
 def download(url: str, module_name: str, md5sum: str, save_name: str | None = None) -> str:
-    """The path of the file: in the user's folder, or else in the cache, which is filled if need be."""
+    """The file's path: in the user's folder, or else in the cache, which is filled if need be."""
     name = save_name or url.rpartition("/")[2]
     if folder := _own_folder(module_name):
         plain = urllib.parse.unquote(name).rpartition("/")[2]
@@ -82,7 +85,16 @@ def _reading(path: str, what: str) -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, TypeError, ValueError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        LookupError,
+        OSError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise DataError(f"{path}: expected {what}, but reading it gave {error!r}") from None
 
 
@@ -91,19 +103,31 @@ def _members(path: str, pattern: str) -> Iterator[tuple[str, bytes]]:
     found = False
     with _reading(path, "a tar archive"), tarfile.open(path) as archive:
         for entry in archive:
-            if entry.isfile() and re.search(pattern, entry.name) and (file := archive.extractfile(entry)):
+            if (
+                entry.isfile()
+                and re.search(pattern, entry.name)
+                and (file := archive.extractfile(entry))
+            ):
                 found = True
                 yield entry.name, file.read()
     if not found:
-        raise DataError(f"{path}: expected it to hold a file that matches {pattern}, but it has none")
+        raise DataError(
+            f"{path}: expected it to hold a file that matches {pattern}, but it has none"
+        )
 
 
 def _lines(path: str, pattern: str) -> list[str]:
     with _reading(path, "text in UTF-8"):
-        return [line.decode("utf-8-sig") for _, text in _members(path, pattern) for line in text.splitlines()]
+        return [
+            line.decode("utf-8-sig")
+            for _, text in _members(path, pattern)
+            for line in text.splitlines()
+        ]
 
 
 def _numbered_by_count(counts: "Counter[Any]", cutoff: int) -> dict[Any, int]:
     """The words that are more common than `cutoff`, the commonest first, and then "<unk>"."""
-    words = sorted((w for w in counts if counts[w] > cutoff and w != "<unk>"), key=lambda w: (-counts[w], w))
+    words = sorted(
+        (w for w in counts if counts[w] > cutoff and w != "<unk>"), key=lambda w: (-counts[w], w)
+    )
     return {word: index for index, word in enumerate([*words, "<unk>"])}

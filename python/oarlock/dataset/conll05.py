@@ -24,7 +24,9 @@ _MD5 = {
 
 
 def _file(name: str) -> str:
-    return common.download(f"http://paddlemodels.bj.bcebos.com/conll05st{name}", "conll05st", _MD5[name])
+    return common.download(
+        f"http://paddlemodels.bj.bcebos.com/conll05st{name}", "conll05st", _MD5[name]
+    )
 
 
 def _entries(kind: str) -> list[str]:
@@ -37,7 +39,10 @@ def get_dict() -> tuple[dict[str, int], ...]:
     """The ids of words, of verbs and of labels."""
     roles = sorted({label[2:] for label in _entries("target") if label[:2] in ("B-", "I-")})
     labels = [f"{place}-{role}" for role in roles for place in "BI"] + ["O"]
-    return tuple({name: i for i, name in enumerate(names)} for names in (_entries("word"), _entries("verb"), labels))
+    return tuple(
+        {name: i for i, name in enumerate(names)}
+        for names in (_entries("word"), _entries("verb"), labels)
+    )
 
 
 def get_embedding() -> str:
@@ -59,7 +64,9 @@ def _labels(brackets: Sequence[str]) -> Iterator[str]:
 
 def _propositions(path: str) -> Iterator[tuple[Sequence[str], str, list[str]]]:
     words, props = (
-        gzip.decompress(next(common._members(path, rf"test\.wsj\.{kind}\.gz$"))[1]).decode().splitlines()
+        gzip.decompress(next(common._members(path, rf"test\.wsj\.{kind}\.gz$"))[1])
+        .decode()
+        .splitlines()
         for kind in ("words", "props")
     )
     rows = ([word.strip(), *columns.split()] for word, columns in zip(words, props, strict=True))

@@ -12,7 +12,14 @@ def _dataset() -> _images.Dataset:
     attempts: list[str] = []
     if dataset := _fashion_source.find(attempts.append, offline=False):
         return dataset
-    raise OSError("\n".join(["Fashion-MNIST cannot be had. Put its files in $OARLOCK_DATA/fashion_mnist.", *attempts]))
+    raise OSError(
+        "\n".join(
+            [
+                "Fashion-MNIST cannot be had. Put its files in $OARLOCK_DATA/fashion_mnist.",
+                *attempts,
+            ]
+        )
+    )
 
 
 def train() -> Reader:

@@ -26,7 +26,9 @@ def word_dict() -> dict[str, int]:
 
 def _reader(part: str, word_idx: Mapping[str, int]) -> Reader:
     unknown = word_idx["<unk>"]
-    samples = [([word_idx.get(word, unknown) for word in words], label) for words, label in _reviews(part)]
+    samples = [
+        ([word_idx.get(word, unknown) for word in words], label) for words, label in _reviews(part)
+    ]
     samples.sort(key=lambda sample: sample[1])
     return lambda: iter(samples)
 

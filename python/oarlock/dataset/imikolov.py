@@ -19,7 +19,9 @@ class DataType:
 def _sentences(parts: str) -> list[list[str]]:
     url = "https://dataset.bj.bcebos.com/imikolov%2Fsimple-examples.tgz"
     path = common.download(url, "imikolov", "30177ea32e27c525793142b6bf2c8e2d")
-    return [["<s>", *line.split(), "<e>"] for line in common._lines(path, rf"data/ptb\.({parts})\.txt$")]
+    return [
+        ["<s>", *line.split(), "<e>"] for line in common._lines(path, rf"data/ptb\.({parts})\.txt$")
+    ]
 
 
 def build_dict(min_word_freq: int = 50) -> dict[str, int]:
@@ -29,8 +31,12 @@ def build_dict(min_word_freq: int = 50) -> dict[str, int]:
 
 def _reader(part: str, word_idx: Mapping[str, int], n: int, data_type: int) -> Reader:
     if data_type != DataType.SEQ and (data_type != DataType.NGRAM or n < 1):
-        raise InvalidValueError(f"expected SEQ, or NGRAM and a positive n, but got {data_type} and {n}")
-    sentences = [[word_idx.get(word, word_idx["<unk>"]) for word in words] for words in _sentences(part)]
+        raise InvalidValueError(
+            f"expected SEQ, or NGRAM and a positive n, but got {data_type} and {n}"
+        )
+    sentences = [
+        [word_idx.get(word, word_idx["<unk>"]) for word in words] for words in _sentences(part)
+    ]
 
     def samples() -> Iterator[tuple[Any, ...]]:
         for ids in sentences:

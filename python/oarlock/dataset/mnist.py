@@ -19,7 +19,11 @@ _MD5 = {
 def _reader(prefix: str) -> Reader:
     folder = common._own_folder("mnist")
     if folder is None:
-        files = [common.download(_URL + name, "mnist", _MD5[name]) for name in _MD5 if name.startswith(prefix)]
+        files = [
+            common.download(_URL + name, "mnist", _MD5[name])
+            for name in _MD5
+            if name.startswith(prefix)
+        ]
         folder = Path(files[0]).parent
     return _images.read_split(folder, prefix).samples
 

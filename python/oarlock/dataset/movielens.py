@@ -13,7 +13,18 @@ import numpy as np
 from oarlock.dataset import common
 from oarlock.reader import Reader
 
-__all__ = ["age_table", "get_movie_title_dict", "max_job_id", "max_movie_id", "max_user_id", "movie_categories", "movie_info", "test", "train", "user_info"]
+__all__ = [
+    "age_table",
+    "get_movie_title_dict",
+    "max_job_id",
+    "max_movie_id",
+    "max_user_id",
+    "movie_categories",
+    "movie_info",
+    "test",
+    "train",
+    "user_info",
+]
 
 age_table = [1, 18, 25, 35, 45, 50, 56]
 
@@ -47,11 +58,17 @@ def _read(path: str) -> _Tables:
     with common._reading(path, "the tables of ml-1m"), zipfile.ZipFile(path) as archive:
 
         def rows(name: str) -> list[list[str]]:
-            return [line.decode("latin-1").split("::") for line in archive.read(f"ml-1m/{name}.dat").splitlines()]
+            return [
+                line.decode("latin-1").split("::")
+                for line in archive.read(f"ml-1m/{name}.dat").splitlines()
+            ]
 
         movies = {int(row[0]): MovieInfo(*row) for row in rows("movies")}
         users = {int(row[0]): UserInfo(*row) for row in rows("users")}
-        ratings = [(users[int(user)], movies[int(movie)], float(stars)) for user, movie, stars, _ in rows("ratings")]
+        ratings = [
+            (users[int(user)], movies[int(movie)], float(stars))
+            for user, movie, stars, _ in rows("ratings")
+        ]
     categories = _numbered(name for movie in movies.values() for name in movie.categories)
     words = _numbered(word for movie in movies.values() for word in movie.title.lower().split())
     return _Tables(movies, users, categories, words, ratings)

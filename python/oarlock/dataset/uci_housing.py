@@ -9,14 +9,30 @@ from oarlock.reader import Reader
 
 __all__ = ["feature_names", "test", "train"]
 
-feature_names = ["CRIM", "ZN", "INDUS", "CHAS", "NOX", "RM", "AGE", "DIS", "RAD", "TAX", "PTRATIO", "B", "LSTAT"]
+feature_names = [
+    "CRIM",
+    "ZN",
+    "INDUS",
+    "CHAS",
+    "NOX",
+    "RM",
+    "AGE",
+    "DIS",
+    "RAD",
+    "TAX",
+    "PTRATIO",
+    "B",
+    "LSTAT",
+]
 
 
 def _reader(for_test: bool) -> Reader:
     url = "http://paddlemodels.bj.bcebos.com/uci_housing/housing.data"
     path = common.download(url, "uci_housing", "d4accdce7a25600298819f8e28e8d593")
     with common._reading(path, "lines of 14 numbers"):
-        rows = [line.split() for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()]
+        rows = [
+            line.split() for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()
+        ]
         features, prices = np.hsplit(np.array(rows, float).reshape(len(rows), 14), [13])
         spread = np.ptp(features, 0)
     features = (features - features.mean(0)) / np.where(spread == 0, 1, spread)

@@ -16,7 +16,10 @@ def _archive() -> str:
 
 
 def _vocabularies(size: int) -> list[list[str]]:
-    return [[word.strip() for word in common._lines(_archive(), rf"{side}\.dict$")[:size]] for side in ("src", "trg")]
+    return [
+        [word.strip() for word in common._lines(_archive(), rf"{side}\.dict$")[:size]]
+        for side in ("src", "trg")
+    ]
 
 
 def get_dict(dict_size: int, reverse: bool = True) -> tuple[Any, ...]:

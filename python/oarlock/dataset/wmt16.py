@@ -14,7 +14,9 @@ _LANGUAGES = ("en", "de")
 
 def _pairs(part: str) -> list[list[list[str]]]:
     url = "http://paddlemodels.bj.bcebos.com/wmt/wmt16.tar.gz"
-    return _translation.pairs(common.download(url, "wmt16", "0c38be43600334966403524a40dcd81e"), f"wmt16/{part}$")
+    return _translation.pairs(
+        common.download(url, "wmt16", "0c38be43600334966403524a40dcd81e"), f"wmt16/{part}$"
+    )
 
 
 def _column(language: str) -> int:

@@ -11,91 +11,83 @@ from oarlock._places import (
 )
 from oarlock._settings import get_flags, set_flags
 from oarlock.fluid import (
-    backward,
     average,
+    backward,
     clip,
     compiler,
     contrib,
+    core,
     data_feeder,
     debugger,
-    metrics,
-    profiler,
-    reader,
-    core,
     executor,
     framework,
     initializer,
     io,
     layers,
+    metrics,
     nets,
     op,
     optimizer,
+    profiler,
+    reader,
     regularizer,
     unique_name,
 )
 from oarlock.fluid.backward import append_backward, gradients
 from oarlock.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy
-from oarlock.fluid.data_feeder import DataFeeder
-from oarlock.fluid.framework import cpu_places, cuda_places, name_scope
-from oarlock.fluid.input import one_hot
-from oarlock.fluid.io import load, load_program_state, save, set_program_state
-from oarlock.fluid.parallel_executor import ParallelExecutor
 from oarlock.fluid.core import LoDTensor, LoDTensorArray, Scope, is_compiled_with_cuda
+from oarlock.fluid.data_feeder import DataFeeder
 from oarlock.fluid.executor import Executor, global_scope, scope_guard
 from oarlock.fluid.framework import (
     Program,
     Variable,
+    cpu_places,
+    cuda_places,
     default_main_program,
     default_startup_program,
+    name_scope,
     program_guard,
 )
-from oarlock.fluid.input import data, embedding
+from oarlock.fluid.input import data, embedding, one_hot
+from oarlock.fluid.io import load, load_program_state, save, set_program_state
 from oarlock.fluid.lod_tensor import create_lod_tensor, create_random_int_lodtensor
+from oarlock.fluid.parallel_executor import ParallelExecutor
 from oarlock.fluid.param_attr import ParamAttr
 
 __all__ = [
-    "average",
-    "clip",
-    "compiler",
-    "contrib",
-    "data_feeder",
-    "debugger",
-    "metrics",
-    "profiler",
-    "reader",
     "BuildStrategy",
-    "CompiledProgram",
-    "ExecutionStrategy",
-    "DataFeeder",
-    "cpu_places",
-    "cuda_places",
-    "name_scope",
-    "one_hot",
-    "load",
-    "load_program_state",
-    "save",
-    "set_program_state",
-    "ParallelExecutor",
     "CPUPlace",
     "CUDAPlace",
+    "CompiledProgram",
     "CustomPlace",
+    "DataFeeder",
+    "ExecutionStrategy",
     "Executor",
     "LoDTensor",
     "LoDTensorArray",
     "MKLDNNPlace",
     "MLUPlace",
     "NPUPlace",
+    "ParallelExecutor",
     "ParamAttr",
     "Program",
     "Scope",
     "Variable",
     "XPUPlace",
     "append_backward",
+    "average",
     "backward",
+    "clip",
+    "compiler",
+    "contrib",
     "core",
+    "cpu_places",
     "create_lod_tensor",
     "create_random_int_lodtensor",
+    "cuda_places",
     "data",
+    "data_feeder",
+    "debugger",
     "default_main_program",
     "default_startup_program",
     "embedding",
@@ -108,12 +100,21 @@ __all__ = [
     "io",
     "is_compiled_with_cuda",
     "layers",
+    "load",
+    "load_program_state",
+    "metrics",
+    "name_scope",
     "nets",
+    "one_hot",
     "op",
     "optimizer",
+    "profiler",
     "program_guard",
+    "reader",
     "regularizer",
+    "save",
     "scope_guard",
     "set_flags",
+    "set_program_state",
     "unique_name",
 ]

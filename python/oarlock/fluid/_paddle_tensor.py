@@ -44,7 +44,9 @@ class PaddleBuf:
 
 
 class PaddleTensor:
-    def __init__(self, data: ArrayLike = (), name: str = "", lod: Sequence[Sequence[int]] = ()) -> None:
+    def __init__(
+        self, data: ArrayLike = (), name: str = "", lod: Sequence[Sequence[int]] = ()
+    ) -> None:
         array = np.asarray(data)
         self.data, self.name, self.lod, self.shape = PaddleBuf(array), name, lod, list(array.shape)
         self.dtype = PaddleDType.__members__.get(array.dtype.name.upper(), PaddleDType.FLOAT32)

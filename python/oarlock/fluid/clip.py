@@ -50,7 +50,9 @@ def _positive(what: str, value: float) -> float:
 class GradientClipByValue(GradientClipBase):
     """Holds each element to [min, max]. By default min is -max."""
 
-    def __init__(self, max: float, min: float | None = None, need_clip: _Filter | None = None) -> None:
+    def __init__(
+        self, max: float, min: float | None = None, need_clip: _Filter | None = None
+    ) -> None:
         super().__init__(need_clip)
         self.max, self.min = max, -_positive("max", max) if min is None else min
 
@@ -82,7 +84,9 @@ class GradientClipByGlobalNorm(GradientClipBase):
         return self.group_name, self.clip_norm
 
     def _clip(self, gradients: list[Variable]) -> list[Variable]:
-        wide = VarType.FP64 if any(grad.dtype == VarType.FP64 for grad in gradients) else VarType.FP32
+        wide = (
+            VarType.FP64 if any(grad.dtype == VarType.FP64 for grad in gradients) else VarType.FP32
+        )
         squares = [simple("squared_l2_norm", grad.astype(wide)) for grad in gradients]
         norm = layers.sqrt(layers.sums(squares))
         factor = self.clip_norm / layers.clamp(norm, self.clip_norm)
@@ -96,10 +100,12 @@ def _clipped(pairs: _Pairs, clip: GradientClipBase | None) -> _Pairs:
         own = clip or (parameter.gradient_clip_attr if isinstance(parameter, Parameter) else None)
         if own is not None and (own._need_clip is None or own._need_clip(parameter)):
             groups.setdefault(own._group(), (own, {}))[1][parameter.name] = Gradient(grad)
-    results = {}
+    results: dict[str, Variable] = {}
     for own, members in groups.values():
         values = own._clip([grad.values for grad in members.values()])
-        results |= {name: grad.with_values(new) for (name, grad), new in zip(members.items(), values)}
+        results |= {
+            name: grad.with_values(new) for (name, grad), new in zip(members.items(), values)
+        }
     return [(parameter, results.get(parameter.name, grad)) for parameter, grad in pairs]
 
 

@@ -22,7 +22,9 @@ class ExecutionStrategy(types.SimpleNamespace):
 class CompiledProgram:
     """Runs as its program does."""
 
-    def __init__(self, program_or_graph: Program, build_strategy: BuildStrategy | None = None) -> None:
+    def __init__(
+        self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
+    ) -> None:
         self._program = _checked(program_or_graph)
         self._model_dir: str | None = None
 

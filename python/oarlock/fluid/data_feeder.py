@@ -35,10 +35,13 @@ def _as_tensor(variable: Variable, items: Any, levels: int) -> core.LoDTensor:
 
 
 class DataFeeder:
-    """A sample has one entry for each of feed_list, which is cast and shaped as that is declared."""
+    """A sample has an entry for each of feed_list, which gets that variable's dtype and shape."""
 
     def __init__(
-        self, feed_list: Sequence[Variable | str], place: Place | None, program: Program | None = None
+        self,
+        feed_list: Sequence[Variable | str],
+        place: Place | None,
+        program: Program | None = None,
     ) -> None:
         block = (program or default_main_program()).global_block()
         self._variables = [v if isinstance(v, Variable) else block.var(v) for v in feed_list]
@@ -48,14 +51,18 @@ class DataFeeder:
     def _check_count(self, entries: Any, what: str) -> None:
         if not hasattr(entries, "__len__") or len(entries) != len(self._variables):
             given = len(entries) if hasattr(entries, "__len__") else type(entries)
-            raise InvalidValueError(f"{what} must have an entry for each of {self.feed_names}, but got {given}")
+            raise InvalidValueError(
+                f"{what} must have an entry for each of {self.feed_names}, but got {given}"
+            )
 
     def feed(self, iterable: Iterable[Any]) -> dict[str, core.LoDTensor]:
         samples = list(iterable)
         for sample in samples:
             self._check_count(sample, "a sample")
         return {
-            variable.name: _as_tensor(variable, [sample[i] for sample in samples], variable.lod_level)
+            variable.name: _as_tensor(
+                variable, [sample[i] for sample in samples], variable.lod_level
+            )
             for i, variable in enumerate(self._variables)
         }
 
@@ -64,6 +71,8 @@ class DataFeeder:
         self._check_count(batch, "a batch")
         values = [batch[name] for name in self.feed_names] if isinstance(batch, dict) else batch
         return {
-            variable.name: value if isinstance(value, core.LoDTensor) else _as_tensor(variable, value, 0)
+            variable.name: value
+            if isinstance(value, core.LoDTensor)
+            else _as_tensor(variable, value, 0)
             for variable, value in zip(self._variables, values)
         }

@@ -17,7 +17,9 @@ def _quoted(*lines: str) -> str:
 
 
 def draw_block_graphviz(
-    block: Block, highlights: Iterable[str] | None = None, path: str | os.PathLike[str] = "./temp.dot"
+    block: Block,
+    highlights: Iterable[str] | None = None,
+    path: str | os.PathLike[str] = "./temp.dot",
 ) -> None:
     """Writes the block for Graphviz's `dot`. Names that match a pattern of `highlights` are red.
 

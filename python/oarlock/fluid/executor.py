@@ -12,8 +12,8 @@ from oarlock._dtypes import VarType
 from oarlock._places import CPUPlace, Place
 from oarlock.errors import InvalidTypeError, InvalidValueError, StateError, UnimplementedError
 from oarlock.fluid import core
-from oarlock.fluid._variable import Variable, name_of
 from oarlock.fluid._paddle_tensor import PaddleTensor
+from oarlock.fluid._variable import Variable, name_of
 from oarlock.fluid.compiler import CompiledProgram
 from oarlock.fluid.framework import Program, default_main_program
 
@@ -39,6 +39,16 @@ def scope_guard(scope: core.Scope) -> Iterator[None]:
         _scope = before
 
 
+def _without_last_axis(tensor: core.LoDTensor, rank: int) -> core.LoDTensor:
+    """create_lod_tensor ends lists of ids with an axis of 1, which an input need not declare."""
+    if not tensor.lod() or tensor.shape()[rank:] != [1]:
+        return tensor
+    flat = core.LoDTensor()
+    flat.set(np.asarray(tensor)[..., 0])
+    flat.set_lod(tensor.lod())
+    return flat
+
+
 def _feed_value(program: Program, name: str, value: Any) -> Any:
     """Python's numbers and lists have no dtype, so they take the variable's."""
     if isinstance(value, core.LoDTensor) and not value.has_valid_recursive_sequence_lengths():
@@ -47,6 +57,8 @@ def _feed_value(program: Program, name: str, value: Any) -> Any:
             f"lengths {value.recursive_sequence_lengths()}"
         )
     desc = program.global_block().desc.find_var(name)
+    if desc is not None and desc.need_check_feed() and isinstance(value, core.LoDTensor):
+        return _without_last_axis(value, len(desc.shape()))
     if desc is None or not isinstance(value, int | float | complex | list | tuple | np.generic):
         return value
     dtype = _dtypes.to_numpy(desc.dtype())
@@ -65,17 +77,21 @@ def _feed_value(program: Program, name: str, value: Any) -> Any:
 def _joined(feeds: Sequence[Any]) -> Mapping[str, Any]:
     """The feeds of several places as one batch."""
     if not feeds or not all(isinstance(f, Mapping) and f.keys() == feeds[0].keys() for f in feeds):
+        kinds = [list(f) if isinstance(f, Mapping) else type(f) for f in feeds[:4]]
         raise InvalidTypeError(
-            f"feed must be a dict by name, or a list of such with the same names, but got a {type(feeds).__name__} of "
-            f"{[list(f) if isinstance(f, Mapping) else type(f) for f in feeds[:4]]}"
+            f"feed must be a dict by name, or a list of dicts with the same names, but got {kinds}"
         )
     joined = dict(feeds[0])
     for name in joined if len(feeds) > 1 else ():
         parts = [feed[name] for feed in feeds]
         joined[name] = tensor = core.LoDTensor()
         tensor.set(np.concatenate([np.asarray(part) for part in parts]))
-        lods = [part.recursive_sequence_lengths() for part in parts if isinstance(part, core.LoDTensor)]
-        tensor.set_recursive_sequence_lengths([list(itertools.chain(*level)) for level in zip(*lods)])
+        lods = [
+            part.recursive_sequence_lengths() for part in parts if isinstance(part, core.LoDTensor)
+        ]
+        tensor.set_recursive_sequence_lengths(
+            [list(itertools.chain(*level)) for level in zip(*lods)]
+        )
     return joined
 
 

@@ -24,11 +24,11 @@ __all__ = [
     "Program",
     "Variable",
     "convert_np_dtype_to_dtype_",
+    "cpu_places",
+    "cuda_places",
     "default_main_program",
     "default_startup_program",
     "grad_var_name",
-    "cpu_places",
-    "cuda_places",
     "name_scope",
     "program_guard",
     "switch_main_program",
@@ -255,7 +255,6 @@ class Block:
         outputs: Mapping[str, Any] | None = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> Operator:
-
         def names(slots: Mapping[str, Any] | None) -> dict[str, list[str]]:
             return {
                 slot: [
@@ -442,7 +441,9 @@ def name_scope(prefix: str | None = None) -> Iterator[None]:
 
 def cpu_places(device_count: int | None = None) -> list[core.CPUPlace]:
     """So many places, by default as the environment's CPU_NUM says, or else one."""
-    return [core.CPUPlace()] * (int(os.environ.get("CPU_NUM", 1)) if device_count is None else device_count)
+    return [core.CPUPlace()] * (
+        int(os.environ.get("CPU_NUM", 1)) if device_count is None else device_count
+    )
 
 
 def cuda_places(device_ids: int | Sequence[int] | None = None) -> list[core.CUDAPlace]:

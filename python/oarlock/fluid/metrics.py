@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 
-def _share(part: float, whole: float) -> float:
+def _share(part: Any, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
@@ -133,7 +133,10 @@ class ChunkEvaluator(MetricBase):
         self.num_infer_chunks = self.num_label_chunks = self.num_correct_chunks = 0
 
     def update(
-        self, num_infer_chunks: ArrayLike, num_label_chunks: ArrayLike, num_correct_chunks: ArrayLike
+        self,
+        num_infer_chunks: ArrayLike,
+        num_label_chunks: ArrayLike,
+        num_correct_chunks: ArrayLike,
     ) -> None:
         self.num_infer_chunks += _number(num_infer_chunks)
         self.num_label_chunks += _number(num_label_chunks)
@@ -165,7 +168,9 @@ class EditDistance(MetricBase):
 class Auc(MetricBase):
     """The area under the ROC curve, from histograms of the chances in the last column."""
 
-    def __init__(self, name: str | None = None, curve: str = "ROC", num_thresholds: int = 4095) -> None:
+    def __init__(
+        self, name: str | None = None, curve: str = "ROC", num_thresholds: int = 4095
+    ) -> None:
         super().__init__(name)
         if curve != "ROC":
             raise InvalidValueError(f"Auc: curve must be 'ROC', but got {curve!r}")
@@ -174,10 +179,14 @@ class Auc(MetricBase):
     def update(self, preds: ArrayLike, labels: ArrayLike) -> None:
         scores, truth = _paired(np.asarray(preds)[:, -1], labels)
         if not ((scores >= 0) & (scores <= 1)).all():
-            raise InvalidValueError(f"Auc: expected chances, but got {scores.min()} to {scores.max()}")
+            raise InvalidValueError(
+                f"Auc: expected chances, but got {scores.min()} to {scores.max()}"
+            )
         bins = (scores * (self.histograms.shape[1] - 1)).astype(int)
         np.add.at(self.histograms, (truth.astype(int), bins), 1)
 
     def eval(self) -> float:
         negatives, positives = self.histograms
-        return _share(positives @ (negatives.cumsum() - negatives / 2), positives.sum() * negatives.sum())
+        return _share(
+            positives @ (negatives.cumsum() - negatives / 2), positives.sum() * negatives.sum()
+        )

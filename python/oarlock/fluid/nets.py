@@ -9,7 +9,13 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.layers._windows import Padding, PerAxis
 from oarlock.fluid.param_attr import ParamLike
 
-__all__ = ["glu", "img_conv_group", "scaled_dot_product_attention", "sequence_conv_pool", "simple_img_conv_pool"]
+__all__ = [
+    "glu",
+    "img_conv_group",
+    "scaled_dot_product_attention",
+    "sequence_conv_pool",
+    "simple_img_conv_pool",
+]
 
 
 def simple_img_conv_pool(
@@ -118,7 +124,11 @@ def glu(input: Variable, dim: int = -1) -> Variable:
 
 
 def scaled_dot_product_attention(
-    queries: Variable, keys: Variable, values: Variable, num_heads: int = 1, dropout_rate: float = 0.0
+    queries: Variable,
+    keys: Variable,
+    values: Variable,
+    num_heads: int = 1,
+    dropout_rate: float = 0.0,
 ) -> Variable:
     """Attention over [batch, time, width]. With several heads, each input is projected first."""
 
@@ -127,10 +137,14 @@ def scaled_dot_product_attention(
         if width % num_heads:
             raise InvalidValueError(f"attention: {num_heads} heads must divide the width of {x}")
         x = layers.fc(x, width, 2) if num_heads > 1 else x
-        return layers.transpose(layers.reshape(x, [0, 0, num_heads, width // num_heads]), [0, 2, 1, 3])
+        return layers.transpose(
+            layers.reshape(x, [0, 0, num_heads, width // num_heads]), [0, 2, 1, 3]
+        )
 
     query, key, value = map(by_head, (queries, keys, values))
-    weights = layers.softmax(layers.matmul(query, key, transpose_y=True, alpha=key.shape[3] ** -0.5))
+    weights = layers.softmax(
+        layers.matmul(query, key, transpose_y=True, alpha=key.shape[3] ** -0.5)
+    )
     weights = layers.dropout(weights, dropout_rate) if dropout_rate else weights
     mixed = layers.transpose(layers.matmul(weights, value), [0, 2, 1, 3])
     return layers.reshape(mixed, [0, 0, values.shape[2]])

@@ -39,5 +39,9 @@ class ParallelExecutor:
         return_numpy: bool = True,
     ) -> list[Any]:
         return self._executor.run(
-            self._program, feed or feed_dict, fetch_list, scope=self._scope, return_numpy=return_numpy
+            self._program,
+            feed or feed_dict,
+            fetch_list,
+            scope=self._scope,
+            return_numpy=return_numpy,
         )

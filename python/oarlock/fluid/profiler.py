@@ -44,7 +44,11 @@ def _table(events: list[_Event], sorted_key: str | None) -> str:
 def _trace(events: list[_Event]) -> str:
     entries = [
         {"name": event.op_type, "ph": "X", "ts": event.start, "dur": event.duration}
-        | {"pid": os.getpid(), "tid": event.thread, "args": {"kernel": event.kernel, "line": event.origin}}
+        | {
+            "pid": os.getpid(),
+            "tid": event.thread,
+            "args": {"kernel": event.kernel, "line": event.origin},
+        }
         for event in events
     ]
     return json.dumps({"traceEvents": entries})
@@ -52,7 +56,9 @@ def _trace(events: list[_Event]) -> str:
 
 def _check_key(sorted_key: str | None) -> None:
     if sorted_key not in (None, "default", *_COLUMNS):
-        raise InvalidValueError(f"sorted_key must be None or among {_COLUMNS}, but got {sorted_key!r}")
+        raise InvalidValueError(
+            f"sorted_key must be None or among {_COLUMNS}, but got {sorted_key!r}"
+        )
 
 
 def start_profiler(state: str = "All", tracer_option: str = "Default") -> None:
@@ -67,7 +73,9 @@ def reset_profiler() -> None:
     _core.take_profile()
 
 
-def stop_profiler(sorted_key: str | None = None, profile_path: str | os.PathLike[str] | None = None) -> None:
+def stop_profiler(
+    sorted_key: str | None = None, profile_path: str | os.PathLike[str] | None = None
+) -> None:
     """Prints the table, and writes the trace if there is a path for it."""
     _check_key(sorted_key)
     _core.enable_profiler(False)

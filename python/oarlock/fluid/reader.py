@@ -41,7 +41,9 @@ class GeneratorLoader:
         if not iterable:
             feed_list[0].block.program._feed_sources.append(self._next_feed)
 
-    def _read(self, reader: Reader, convert: Callable[[Any], _Feed], places: _Places) -> "GeneratorLoader":
+    def _read(
+        self, reader: Reader, convert: Callable[[Any], _Feed], places: _Places
+    ) -> "GeneratorLoader":
         count = len(places) if self.iterable and isinstance(places, Sequence) else 1
         self._groups = batch(lambda: map(convert, reader()), count, self._drop_last)
         return self
@@ -50,7 +52,9 @@ class GeneratorLoader:
         """The reader gives an array or a LoDTensor for each variable."""
         return self._read(reader, self._feeder._feed_batch, places)
 
-    def set_sample_list_generator(self, reader: Reader, places: _Places = None) -> "GeneratorLoader":
+    def set_sample_list_generator(
+        self, reader: Reader, places: _Places = None
+    ) -> "GeneratorLoader":
         """The reader gives lists of samples."""
         return self._read(reader, self._feeder.feed, places)
 
@@ -62,7 +66,9 @@ class GeneratorLoader:
 
     def _epoch(self) -> Generator[Any, None, None]:
         if self._groups is None:
-            raise StateError("the loader has no reader yet: call one of its set_*_generator methods")
+            raise StateError(
+                "the loader has no reader yet: call one of its set_*_generator methods"
+            )
         return _prefetched(self._groups, self._capacity)
 
     def __iter__(self) -> Iterator[list[Any]]:
@@ -91,7 +97,9 @@ class PyReader(GeneratorLoader):
     """A loader under the names of earlier versions of Paddle."""
 
     decorate_sample_generator = GeneratorLoader.set_sample_generator
-    decorate_sample_list_generator = decorate_paddle_reader = GeneratorLoader.set_sample_list_generator
+    decorate_sample_list_generator = decorate_paddle_reader = (
+        GeneratorLoader.set_sample_list_generator
+    )
     decorate_batch_generator = decorate_tensor_provider = GeneratorLoader.set_batch_generator
 
 
@@ -107,4 +115,6 @@ class DataLoader:
         drop_last: bool = True,
     ) -> GeneratorLoader:
         """It keeps `capacity` batches ready. drop_last drops those that do not fill all places."""
-        return GeneratorLoader(feed_list, capacity, use_double_buffer, iterable, return_list, drop_last)
+        return GeneratorLoader(
+            feed_list, capacity, use_double_buffer, iterable, return_list, drop_last
+        )

@@ -4,8 +4,8 @@ import struct
 import numpy as np
 import pytest
 
-from oarlock.dataset._images import read_folder
 from oarlock.dataset._idx import DataError, read_idx
+from oarlock.dataset._images import read_folder
 
 ITEMS = np.arange(24, dtype=np.uint8).reshape(4, 2, 3)
 either_form = pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])

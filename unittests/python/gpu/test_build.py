@@ -31,7 +31,8 @@ def own_types():
     return [op_type for op_type in registry.op_types() if not op_type.startswith("test.")]
 
 
-def test_work_on_the_cpu_loads_nothing_of_cuda():
+def test_work_on_the_cpu_loads_nothing_of_cuda(monkeypatch):
+    monkeypatch.delenv("OARLOCK_PLUGINS", raising=False)
     maps = python(
         "import oarlock; oarlock.ops.relu(X=[1.0]); oarlock.fluid.Executor().run()\n"
         "print(open('/proc/self/maps').read())"

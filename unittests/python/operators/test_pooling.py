@@ -46,3 +46,11 @@ for kind in ("max", "avg"):
     x = normal(2, 3, 6, 6)
     x[0, 0, 0, 0], x[0, 1, 3, 3], x[1, 0, 2, 2], x[1, 2] = np.nan, np.nan, np.inf, -np.inf
     add("pool2d", f"{kind}_special", {"X": x}, pool, attrs, grad=())
+
+add(
+    "pool2d",
+    "overhang",
+    {"X": normal(2, 3, 1, 4)},
+    lambda x: x.reshape(2, 3, 1, 2, 2).mean(4),
+    {"pooling_type": "avg", "ksize": [2, 2], "strides": [2, 2]},
+)

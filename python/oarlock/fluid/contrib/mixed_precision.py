@@ -30,7 +30,9 @@ class AutoMixedPrecisionLists:
     ) -> None:
         added, removed = set(custom_white_list or ()), set(custom_black_list or ())
         if added & removed:
-            raise InvalidValueError(f"an op cannot be on both lists, but got {sorted(added & removed)}")
+            raise InvalidValueError(
+                f"an op cannot be on both lists, but got {sorted(added & removed)}"
+            )
         self.white_list = {*_PRODUCTS, *_CONVOLUTIONS, *added} - removed
         self.black_varnames = set(custom_black_varnames or ())
 
@@ -40,15 +42,26 @@ def _narrow_op(block: Block, index: int, dtype: VarType) -> None:
     op, layer = block.ops[index], Layer("narrowed", block=block)
 
     def twins(slots: dict[str, list[str]]) -> tuple[dict[str, list[str]], dict[str, str]]:
-        wide = [n for names in slots.values() for n in names if block._var_recursive(n).dtype == VarType.FP32]
+        wide = [
+            n
+            for names in slots.values()
+            for n in names
+            if block._var_recursive(n).dtype == VarType.FP32
+        ]
         narrow = {name: layer.temporary(dtype=dtype).name for name in dict.fromkeys(wide)}
         return {slot: [narrow.get(n, n) for n in names] for slot, names in slots.items()}, narrow
 
     (inputs, read), (outputs, written) = twins(op.desc.inputs()), twins(op.desc.outputs())
     steps: list[tuple[Any, ...]] = [
-        *(("cast", {"X": a}, {"Out": b}, {"in_dtype": VarType.FP32, "out_dtype": dtype}) for a, b in read.items()),
+        *(
+            ("cast", {"X": a}, {"Out": b}, {"in_dtype": VarType.FP32, "out_dtype": dtype})
+            for a, b in read.items()
+        ),
         (op.type, inputs, outputs, op.all_attrs()),
-        *(("cast", {"X": b}, {"Out": a}, {"in_dtype": dtype, "out_dtype": VarType.FP32}) for a, b in written.items()),
+        *(
+            ("cast", {"X": b}, {"Out": a}, {"in_dtype": dtype, "out_dtype": VarType.FP32})
+            for a, b in written.items()
+        ),
     ]
     if read:
         block._remove_op(index)
@@ -102,7 +115,9 @@ class OptimizerWithMixedPrecision:
             return self._optimizer.minimize(loss, startup_program, parameter_list, no_grad_set)
         with program_guard(program, startup_program):
             name = unique_name.generate("loss_scaling")
-            self._scale = layers.create_global_var([1], self._first_scale, "float32", True, name=name)
+            self._scale = layers.create_global_var(
+                [1], self._first_scale, "float32", True, name=name
+            )
             self._scaled_loss = loss * self._scale
             pairs = self._optimizer.backward(self._scaled_loss, None, parameter_list, no_grad_set)
             with program._optimizing():
@@ -119,7 +134,12 @@ class OptimizerWithMixedPrecision:
             {"Out": values, "FoundInfinite": overflowed},
         )
         good, bad = (layers.create_global_var([1], 0, "int32", persistable=True) for _ in range(2))
-        inputs = {"FoundInfinite": overflowed, "PrevLossScaling": self._scale, "InGoodSteps": good, "InBadSteps": bad}
+        inputs = {
+            "FoundInfinite": overflowed,
+            "PrevLossScaling": self._scale,
+            "InGoodSteps": good,
+            "InBadSteps": bad,
+        }
         outputs = {"LossScaling": self._scale, "OutGoodSteps": good, "OutBadSteps": bad}
         layer.append("update_loss_scaling", {"X": values[0], **inputs}, self._adaptation, **outputs)
         return [(p, g.with_values(v)) for (p, _), g, v in zip(pairs, gradients, values)], overflowed
@@ -137,7 +157,7 @@ def decorate(
     *,
     use_bf16: bool = False,
 ) -> OptimizerWithMixedPrecision:
-    """In float16 with a scaled loss, or in bfloat16, which has float32's range and needs no scale."""
+    """In float16 with a scaled loss, or in bfloat16, whose range needs no scale."""
     adaptation = {
         "incr_every_n_steps": incr_every_n_steps,
         "decr_every_n_nan_or_inf": decr_every_n_nan_or_inf,
@@ -145,5 +165,8 @@ def decorate(
         "decr_ratio": decr_ratio,
         "stop_update": not use_dynamic_loss_scaling,
     }
-    lists, dtype = amp_lists or AutoMixedPrecisionLists(), VarType.BF16 if use_bf16 else VarType.FP16
+    lists, dtype = (
+        amp_lists or AutoMixedPrecisionLists(),
+        VarType.BF16 if use_bf16 else VarType.FP16,
+    )
     return OptimizerWithMixedPrecision(optimizer, lists, dtype, init_loss_scaling, adaptation)

@@ -50,11 +50,18 @@ def save_checkpoint(
     for variable in _chosen(executor, program, None, is_persistable):
         with blaming(f"cannot save '{variable.name}' to {path}"):
             values[variable.name] = _streams.value_in(global_scope(), variable)
-    manifest = {"format": _FORMAT, "version": _VERSION, "names": list(values), "random": _random_states(program)}
+    manifest = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "names": list(values),
+        "random": _random_states(program),
+    }
     try:
         text = json.dumps(manifest | {"extra": extra})
     except (TypeError, ValueError) as error:
-        raise InvalidTypeError(f"cannot save {path}: expected an `extra` that JSON takes: {error}") from None
+        raise InvalidTypeError(
+            f"cannot save {path}: expected an `extra` that JSON takes: {error}"
+        ) from None
 
     def write(file: BinaryIO) -> None:
         with zipfile.ZipFile(file, "w") as archive:
@@ -73,13 +80,25 @@ def _read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, bytes]]:
             manifest = json.loads(archive.read(_MANIFEST))
             if (manifest["format"], manifest["version"]) != (_FORMAT, _VERSION):
                 raise ValueError(f"it is a {manifest['format']!r} of version {manifest['version']}")
-            return manifest, {name: archive.read(f"values/{i}") for i, name in enumerate(manifest["names"])}
-    except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InvalidValueError(f"expected a whole checkpoint of version {_VERSION}: {error}") from None
+            return manifest, {
+                name: archive.read(f"values/{i}") for i, name in enumerate(manifest["names"])
+            }
+    except (
+        zipfile.BadZipFile,
+        EOFError,
+        KeyError,
+        OSError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InvalidValueError(
+            f"expected a whole checkpoint of version {_VERSION}: {error}"
+        ) from None
 
 
 def load_checkpoint(executor: Executor, path: AnyPath, main_program: Program | None = None) -> Any:
-    """Restores the values and the random states, and returns `extra`. If it fails, nothing changes."""
+    """Restores the values and random states, and returns `extra`. A failure changes nothing."""
     program, values = main_program or default_main_program(), {}
     with open(path, "rb") as file, blaming(f"cannot load {path}"):
         manifest, streams = _read(file)
@@ -94,6 +113,8 @@ def load_checkpoint(executor: Executor, path: AnyPath, main_program: Program | N
         _restore_random_states(manifest["random"], program)
     except (IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
         _restore_random_states(before, program)
-        raise InvalidValueError(f"cannot load {path}: its random states are damaged: {error!r}") from None
+        raise InvalidValueError(
+            f"cannot load {path}: its random states are damaged: {error!r}"
+        ) from None
     store_all(values, executor.place)
     return manifest.get("extra")

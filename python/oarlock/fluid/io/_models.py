@@ -20,7 +20,9 @@ def _pruned(program: Program, feeds: list[str], fetches: list[str]) -> Program:
     model = program.clone(for_test=True)
     main, needed = model.global_block(), set(fetches) - set(feeds)
     if absent := [name for name in feeds + fetches if not main.has_var(name)]:
-        raise InvalidValueError(f"a model's inputs and results must be in its forward pass, but {absent} are not")
+        raise InvalidValueError(
+            f"a model's inputs and results must be in its forward pass, but {absent} are not"
+        )
     for index, op in reversed(list(enumerate(main.ops))):
         if needed.isdisjoint(op.output_arg_names):
             main._remove_op(index)
@@ -29,10 +31,16 @@ def _pruned(program: Program, feeds: list[str], fetches: list[str]) -> Program:
         reads = set(op.input_arg_names) - set(feeds)
         optional = reads.intersection(op.output_arg_names) if op.has_attr("sub_block") else set()
         needed = needed - set(op.output_arg_names) | reads
-        needed -= {name for name in optional if not any(name in o.output_arg_names for o in main.ops[:index])}
+        needed -= {
+            name
+            for name in optional
+            if not any(name in o.output_arg_names for o in main.ops[:index])
+        }
     inputs = [main.var(name) for name in sorted(needed)]
     if unfed := [v.name for v in inputs if not v.persistable and v.type == VarType.LOD_TENSOR]:
-        raise InvalidValueError(f"the results {fetches} also need the inputs {unfed}, but got only {feeds}")
+        raise InvalidValueError(
+            f"the results {fetches} also need the inputs {unfed}, but got only {feeds}"
+        )
 
     reached, used = {0}, {*feeds, *fetches}
     for block in model.blocks:
@@ -41,7 +49,9 @@ def _pruned(program: Program, feeds: list[str], fetches: list[str]) -> Program:
                 block._remove_op(index)
                 continue
             if op.type == "py_func":
-                raise UnimplementedError("a model cannot hold py_func, whose function is in this process")
+                raise UnimplementedError(
+                    "a model cannot hold py_func, whose function is in this process"
+                )
             used.update(op.input_arg_names, op.output_arg_names)
             if op.has_attr("sub_block"):
                 reached.add(op.attr("sub_block"))
@@ -79,7 +89,9 @@ def save_inference_model(
     writers = writers_of(dirname, params_filename, [] if program_only else values)
     path = Path(dirname, model_filename or "__model__")
     if path in writers:
-        raise InvalidValueError(f"the program and its values need different files, but both got {path}")
+        raise InvalidValueError(
+            f"the program and its values need different files, but both got {path}"
+        )
     write_all(writers | {path: holding(_core.serialize_model(model.desc, feeds, fetches))})
     return fetches
 

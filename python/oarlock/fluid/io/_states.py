@@ -20,7 +20,13 @@ from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, _checked, default_main_program
 from oarlock.fluid.io import _streams
 from oarlock.fluid.io._files import AnyPath, blaming, holding, write_all
-from oarlock.fluid.io._variables import check_scope_takes, is_parameter, is_persistable, load_vars, store_all
+from oarlock.fluid.io._variables import (
+    check_scope_takes,
+    is_parameter,
+    is_persistable,
+    load_vars,
+    store_all,
+)
 
 State: TypeAlias = dict[str, NDArray[Any]]
 
@@ -41,12 +47,19 @@ def _arrays(variables: Iterable[Variable], path: AnyPath) -> State:
         with blaming(f"cannot save '{variable.name}' to {path}"):
             value = _streams.value_in(global_scope(), variable)
             if not isinstance(value, core.LoDTensor) or value.lod():
-                raise UnimplementedError("this format has no LoD and no SelectedRows; use save_checkpoint")
+                raise UnimplementedError(
+                    "this format has no LoD and no SelectedRows; use save_checkpoint"
+                )
             state[variable.name] = np.array(value)
     return state
 
 
-def _set(variables: Iterable[Variable], state: Mapping[str, Any], source: AnyPath, executor: Executor | None) -> None:
+def _set(
+    variables: Iterable[Variable],
+    state: Mapping[str, Any],
+    source: AnyPath,
+    executor: Executor | None,
+) -> None:
     values = {}
     for variable in variables:
         with blaming(f"cannot load '{variable.name}' from {source}"):
@@ -74,24 +87,34 @@ def save(program: Program, model_path: AnyPath) -> None:
         path = Path(_prefix(model_path) + suffix)
         state = _arrays([v for v in variables if is_parameter(v) == wanted], path)
         # Paddle keeps bfloat16 as uint16.
-        state |= {name: a.view(np.uint16) for name, a in state.items() if a.dtype.name == "bfloat16"}
+        state |= {
+            name: a.view(np.uint16) for name, a in state.items() if a.dtype.name == "bfloat16"
+        }
         writers[path] = holding(pickle.dumps(state, protocol=4))
-    write_all(writers | {Path(_prefix(model_path) + ".pdmodel"): holding(program.serialize_to_string())})
+    write_all(
+        writers | {Path(_prefix(model_path) + ".pdmodel"): holding(program.serialize_to_string())}
+    )
 
 
 def _read_pickle(path: Path) -> State:
     with blaming(f"cannot load {path}"):
         content = _pickles.loads(path.read_bytes())
         if not isinstance(content, dict):
-            raise InvalidValueError(f"expected a dict of arrays, but got a {type(content).__name__}")
+            raise InvalidValueError(
+                f"expected a dict of arrays, but got a {type(content).__name__}"
+            )
         try:
             for name, cuts in content.pop("UnpackBigParamInfor@@", {}).items():
-                content[name] = np.concatenate([content.pop(key) for key in cuts["slices"]]).reshape(cuts["OriginShape"])
+                content[name] = np.concatenate(
+                    [content.pop(key) for key in cuts["slices"]]
+                ).reshape(cuts["OriginShape"])
             # A layer's state has the names of its attributes, and a table to the program's.
             names = dict(content.pop("StructuredToParameterName@@", {}))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InvalidValueError(f"its tables of names and slices are damaged: {error!r}") from None
-    state = {}
+            raise InvalidValueError(
+                f"its tables of names and slices are damaged: {error!r}"
+            ) from None
+    state: dict[Any, Any] = {}
     for key, value in content.items():
         # paddle.save writes a tensor as (name, array).
         array = value[1] if isinstance(value, tuple) and len(value) == 2 else value
@@ -134,7 +157,9 @@ def load(
         load_vars(executor or Executor(), "", vars=variables, filename=model_path)
 
 
-def save_safetensors(executor: Executor, path: AnyPath, main_program: Program | None = None) -> None:
+def save_safetensors(
+    executor: Executor, path: AnyPath, main_program: Program | None = None
+) -> None:
     """Saves the parameters, running statistics included."""
     import safetensors.numpy
 
@@ -144,7 +169,9 @@ def save_safetensors(executor: Executor, path: AnyPath, main_program: Program | 
     write_all({Path(path): holding(safetensors.numpy.save(state))})
 
 
-def load_safetensors(executor: Executor, path: AnyPath, main_program: Program | None = None) -> None:
+def load_safetensors(
+    executor: Executor, path: AnyPath, main_program: Program | None = None
+) -> None:
     """Loads every parameter by its name. The file may hold more."""
     import safetensors
 
@@ -155,7 +182,11 @@ def load_safetensors(executor: Executor, path: AnyPath, main_program: Program | 
     parameters, state = (main_program or default_main_program()).all_parameters(), {}
     for name, entry in entries:
         if dtype := _SAFETENSORS_DTYPES.get(entry["dtype"]):
-            state[name] = np.frombuffer(entry["data"], _dtypes.to_numpy(dtype)).reshape(entry["shape"])
+            state[name] = np.frombuffer(entry["data"], _dtypes.to_numpy(dtype)).reshape(
+                entry["shape"]
+            )
         elif any(parameter.name == name for parameter in parameters):
-            raise UnimplementedError(f"cannot load '{name}' from {path}: it has the dtype {entry['dtype']}")
+            raise UnimplementedError(
+                f"cannot load '{name}' from {path}: it has the dtype {entry['dtype']}"
+            )
     _set(parameters, state, path, executor)

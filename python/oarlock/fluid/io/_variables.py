@@ -71,7 +71,9 @@ def _write_values(values: list[_streams.Value], file: BinaryIO) -> None:
     file.writelines(map(_streams.serialize, values))
 
 
-def writers_of(dirname: AnyPath, filename: AnyPath | None, variables: list[Variable]) -> dict[Path, Writer]:
+def writers_of(
+    dirname: AnyPath, filename: AnyPath | None, variables: list[Variable]
+) -> dict[Path, Writer]:
     writers: dict[Path, Writer] = {}
     for path, members in _files(dirname, filename, variables).items():
         values = []

@@ -59,7 +59,9 @@ def copied(layer: str, nested: Any) -> Any:
 
     def copy(variable: Any) -> Variable:
         if not isinstance(variable, Variable):
-            raise InvalidValueError(f"{layer}: a loop's state must be Variables, but got {variable!r}")
+            raise InvalidValueError(
+                f"{layer}: a loop's state must be Variables, but got {variable!r}"
+            )
         return variable if variable.type == VarType.LOD_TENSOR_ARRAY else assign(variable)
 
     return map_nested(copy, nested)
@@ -70,4 +72,6 @@ def write_back(layer: str, states: Any, values: Any) -> None:
         # All values are copied before any is written: one may be another's old value.
         map_nested(lambda *pair: overwrite(layer, *pair), states, copied(layer, values))
     except InvalidValueError as error:
-        raise InvalidValueError(f"{layer}: a pass must give the like of its state: {error}") from None
+        raise InvalidValueError(
+            f"{layer}: a pass must give the like of its state: {error}"
+        ) from None

@@ -170,13 +170,20 @@ def simple(
     return Layer(op_type, name).call(op_type, {slot: x}, attrs, out)
 
 
-def apply(op_type: str, inputs: Mapping[str, Any], name: str | None = None, /, **attrs: Any) -> Variable:
+def apply(
+    op_type: str, inputs: Mapping[str, Any], name: str | None = None, /, **attrs: Any
+) -> Variable:
     """A layer that is one op. Returns its main output."""
     return Layer(op_type, name).call(op_type, inputs, attrs)
 
 
 def apply_all(
-    op_type: str, inputs: Mapping[str, Any], slots: Sequence[str], name: str | None = None, /, **attrs: Any
+    op_type: str,
+    inputs: Mapping[str, Any],
+    slots: Sequence[str],
+    name: str | None = None,
+    /,
+    **attrs: Any,
 ) -> tuple[Variable, ...]:
     """Likewise, but returns these outputs."""
     layer = Layer(op_type, name)

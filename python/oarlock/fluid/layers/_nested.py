@@ -24,7 +24,7 @@ def map_nested(function: Callable[..., Any], first: Any, *others: Any) -> Any:
         items = [map_nested(function, *items) for items in zip(first, *others)]
         return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)
     raise InvalidValueError(
-        f"expected values that are nested alike, but got {' and '.join(map(repr, (first, *others)))}"
+        f"expected values nested alike, but got {' and '.join(map(repr, (first, *others)))}"
     )
 
 

@@ -111,7 +111,9 @@ def hard_swish(
     return simple("hard_swish", x, name, threshold=threshold, scale=scale, offset=offset)
 
 
-def brelu(x: Variable, t_min: float = 0.0, t_max: float = 24.0, name: str | None = None) -> Variable:
+def brelu(
+    x: Variable, t_min: float = 0.0, t_max: float = 24.0, name: str | None = None
+) -> Variable:
     """x held to [t_min, t_max]."""
     return simple("brelu", x, name, t_min=t_min, t_max=t_max)
 
@@ -138,7 +140,9 @@ def mish(x: Variable, threshold: float = 20, name: str | None = None) -> Variabl
     return simple("mish", x, name, threshold=threshold)
 
 
-def prelu(x: Variable, mode: str, param_attr: ParamLike = None, name: str | None = None) -> Variable:
+def prelu(
+    x: Variable, mode: str, param_attr: ParamLike = None, name: str | None = None
+) -> Variable:
     """leaky_relu with a trained slope: one for "all", or one for each "channel" or "element"."""
     layer = Layer("prelu", name)
     shape = {"channel": [1, *x.shape[1:2], 1, 1], "element": [1, *x.shape[1:]]}.get(mode, [1])

@@ -13,7 +13,12 @@ from oarlock.fluid.param_attr import ParamAttr, ParamLike
 
 
 def addmm(
-    input: Variable, x: Variable, y: Variable, alpha: float = 1.0, beta: float = 1.0, name: str | None = None
+    input: Variable,
+    x: Variable,
+    y: Variable,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    name: str | None = None,
 ) -> Variable:
     """beta * input + alpha * x @ y."""
     return apply("addmm", {"Input": input, "X": x, "Y": y}, name, Alpha=alpha, Beta=beta)
@@ -46,7 +51,9 @@ def cross(input: Variable, other: Variable, dim: int | None = None) -> Variable:
     return apply("cross", {"X": input, "Y": other}, dim=dim)
 
 
-def kron(x: Variable, y: Variable, out: Variable | None = None, name: str | None = None) -> Variable:
+def kron(
+    x: Variable, y: Variable, out: Variable | None = None, name: str | None = None
+) -> Variable:
     """The Kronecker product."""
     return Layer("kron", name).call("kron", {"X": x, "Y": y}, out=out)
 
@@ -61,7 +68,9 @@ def cos_sim(X: Variable, Y: Variable) -> Variable:
     return apply("cos_sim", {"X": X, "Y": Y})
 
 
-def l2_normalize(x: Variable, axis: int, epsilon: float = 1e-12, name: str | None = None) -> Variable:
+def l2_normalize(
+    x: Variable, axis: int, epsilon: float = 1e-12, name: str | None = None
+) -> Variable:
     """x over its length along `axis`."""
     return simple("norm", x, name, axis=0 if len(x.shape) == 1 else axis, epsilon=epsilon)
 
@@ -105,7 +114,11 @@ def bilinear_tensor_product(
 
 
 def spectral_norm(
-    weight: Variable, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
+    weight: Variable,
+    dim: int = 0,
+    power_iters: int = 1,
+    eps: float = 1e-12,
+    name: str | None = None,
 ) -> Variable:
     """The weight over an estimate of its largest singular value."""
     layer, inputs, columns = Layer("spectral_norm", name), {"Weight": weight}, 1

@@ -131,7 +131,13 @@ def generate_proposals(
     """The best regions of each image and their scores, and perhaps how many there are."""
     return apply_all(
         "generate_proposals",
-        {"Scores": scores, "BboxDeltas": bbox_deltas, "ImInfo": im_info, "Anchors": anchors, "Variances": variances},
+        {
+            "Scores": scores,
+            "BboxDeltas": bbox_deltas,
+            "ImInfo": im_info,
+            "Anchors": anchors,
+            "Variances": variances,
+        },
         ["RpnRois", "RpnRoiProbs"] + ["RpnRoisNum"] * return_rois_num,
         name,
         pre_nms_topN=pre_nms_top_n,
@@ -153,8 +159,15 @@ def distribute_fpn_proposals(
     """The boxes of each level, and where each box is in the levels joined."""
     layer = Layer("distribute_fpn_proposals", name)
     levels, order = [layer.temporary() for _ in range(min_level, max_level + 1)], layer.temporary()
-    attrs = {"min_level": min_level, "max_level": max_level, "refer_level": refer_level, "refer_scale": refer_scale}
-    layer.block.append_op(layer.key, {"FpnRois": fpn_rois}, {"MultiFpnRois": levels, "RestoreIndex": order}, attrs)
+    attrs = {
+        "min_level": min_level,
+        "max_level": max_level,
+        "refer_level": refer_level,
+        "refer_scale": refer_scale,
+    }
+    layer.block.append_op(
+        layer.key, {"FpnRois": fpn_rois}, {"MultiFpnRois": levels, "RestoreIndex": order}, attrs
+    )
     return levels, order
 
 

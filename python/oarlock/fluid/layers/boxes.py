@@ -101,7 +101,9 @@ def anchor_generator(
     )
 
 
-def iou_similarity(x: Variable, y: Variable, box_normalized: bool = True, name: str | None = None) -> Variable:
+def iou_similarity(
+    x: Variable, y: Variable, box_normalized: bool = True, name: str | None = None
+) -> Variable:
     """Intersection over union of each box of x with each of y."""
     return apply("iou_similarity", {"X": x, "Y": y}, name, box_normalized=box_normalized)
 
@@ -118,7 +120,9 @@ def box_coder(
     """Each box as offsets from each prior, or boxes from such offsets."""
     inputs, attrs = scalar(prior_box_var, "variance", "PriorBoxVar")
     attrs.update(code_type=code_type, box_normalized=box_normalized, axis=axis)
-    return apply("box_coder", {"PriorBox": prior_box, "TargetBox": target_box, **inputs}, name, **attrs)
+    return apply(
+        "box_coder", {"PriorBox": prior_box, "TargetBox": target_box, **inputs}, name, **attrs
+    )
 
 
 def box_clip(input: Variable, im_info: Variable, name: str | None = None) -> Variable:
@@ -135,8 +139,15 @@ def box_decoder_and_assign(
     name: str | None = None,
 ) -> tuple[Variable, ...]:
     """Each prior moved by the offsets of each class, and by those of its best class."""
-    inputs = {"PriorBox": prior_box, "PriorBoxVar": prior_box_var, "TargetBox": target_box, "BoxScore": box_score}
-    return apply_all("box_decoder_and_assign", inputs, ["DecodeBox", "OutputAssignBox"], name, box_clip=box_clip)
+    inputs = {
+        "PriorBox": prior_box,
+        "PriorBoxVar": prior_box_var,
+        "TargetBox": target_box,
+        "BoxScore": box_score,
+    }
+    return apply_all(
+        "box_decoder_and_assign", inputs, ["DecodeBox", "OutputAssignBox"], name, box_clip=box_clip
+    )
 
 
 def polygon_box_transform(input: Variable, name: str | None = None) -> Variable:
@@ -208,7 +219,14 @@ def bipartite_match(
     """For each image and column, the row that it is paired with or -1, and their similarity."""
     outputs = ["ColToRowMatchIndices", "ColToRowMatchDist"]
     inputs = {"DistMat": dist_matrix}
-    return apply_all("bipartite_match", inputs, outputs, name, match_type=match_type, dist_threshold=dist_threshold)
+    return apply_all(
+        "bipartite_match",
+        inputs,
+        outputs,
+        name,
+        match_type=match_type,
+        dist_threshold=dist_threshold,
+    )
 
 
 def target_assign(
@@ -220,4 +238,6 @@ def target_assign(
 ) -> tuple[Variable, ...]:
     """For each prior, the row that it is matched with, and its weight."""
     inputs = {"X": input, "MatchIndices": matched_indices, "NegIndices": negative_indices}
-    return apply_all("target_assign", inputs, ["Out", "OutWeight"], name, mismatch_value=mismatch_value)
+    return apply_all(
+        "target_assign", inputs, ["Out", "OutWeight"], name, mismatch_value=mismatch_value
+    )

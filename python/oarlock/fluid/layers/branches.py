@@ -44,10 +44,12 @@ def cond(
     def replace(result: Variable | None, value: Any) -> None:
         if (result is None) != (value is None):
             raise InvalidValueError(
-                f"cond: both branches must give a value or neither, but got {result!r} and {value!r}"
+                f"cond: both branches must give a value, but got {result!r} and {value!r}"
             )
         if result is not None:
-            _blocks.overwrite("cond", result, value if isinstance(value, Variable) else assign(value))
+            _blocks.overwrite(
+                "cond", result, value if isinstance(value, Variable) else assign(value)
+            )
 
     with _only_if("cond", pred):
         results = map_nested(keep, true_fn and true_fn())
@@ -83,12 +85,14 @@ def switch_case(
     given = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
     pairs = [item if isinstance(item, tuple) else (i, item) for i, item in enumerate(given)]
     if len(dict(pairs)) != len(pairs):
-        raise InvalidValueError(f"switch_case: the indices must differ, but got {[i for i, _ in pairs]}")
+        raise InvalidValueError(
+            f"switch_case: the indices must differ, but got {[i for i, _ in pairs]}"
+        )
     return case([(branch_index == i, branch) for i, branch in sorted(pairs)], default)
 
 
 class Switch:
-    """Runs the first `with switch.case(condition):` that holds, or else `with switch.default():`."""
+    """Runs the first `with switch.case(condition):` that holds, or `with switch.default():`."""
 
     def __init__(self, name: str | None = None) -> None:
         self._is_settled: Variable | None = None
@@ -156,7 +160,7 @@ class IfElse:
             return taken or others
         if len(taken) != len(others):
             raise InvalidValueError(
-                f"IfElse: both ways must give as many outputs, but give {len(taken)} and {len(others)}"
+                f"IfElse: both ways need as many outputs, but got {len(taken)} and {len(others)}"
             )
         _, order = argsort(concat(self._rows))
         return [gather(concat(pair), order) for pair in zip(taken, others)]

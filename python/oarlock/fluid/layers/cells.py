@@ -112,7 +112,9 @@ class GRUCell(_GatedCell):
         dtype: DType = "float32",
         name: str = "GRUCell",
     ) -> None:
-        super().__init__(hidden_size, param_attr, bias_attr, gate_activation, activation, dtype, name)
+        super().__init__(
+            hidden_size, param_attr, bias_attr, gate_activation, activation, dtype, name
+        )
 
     def call(self, inputs: Variable, states: Variable) -> tuple[Variable, Variable]:
         reset, update = split(self._gate(self._project([inputs, states], 2, "_gate")), 2, 1)
@@ -139,7 +141,9 @@ class LSTMCell(_GatedCell):
         dtype: DType = "float32",
         name: str = "LSTMCell",
     ) -> None:
-        super().__init__(hidden_size, param_attr, bias_attr, gate_activation, activation, dtype, name)
+        super().__init__(
+            hidden_size, param_attr, bias_attr, gate_activation, activation, dtype, name
+        )
         self._forget_bias = forget_bias
 
     def call(self, inputs: Variable, states: Any) -> tuple[Variable, list[Variable]]:

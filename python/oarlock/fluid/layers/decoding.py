@@ -22,7 +22,12 @@ from oarlock.fluid.layers.arithmetic import (
     topk,
 )
 from oarlock.fluid.layers.cells import RNNCell, _chosen, _swapped
-from oarlock.fluid.layers.control_flow import While, array_write, create_array, tensor_array_to_tensor
+from oarlock.fluid.layers.control_flow import (
+    While,
+    array_write,
+    create_array,
+    tensor_array_to_tensor,
+)
 from oarlock.fluid.layers.indexing import argmax, gather, gather_tree
 from oarlock.fluid.layers.manipulation import expand, reshape, shape, unsqueeze
 from oarlock.fluid.layers.random import sampling_id
@@ -45,7 +50,9 @@ class Decoder(abc.ABC):
     def step(self, time: Variable, inputs: Any, states: Any, **kwargs: Any) -> tuple[Any, ...]:
         """The outputs, and the next states, inputs and `finished`."""
 
-    def finalize(self, outputs: Any, final_states: Any, sequence_lengths: Variable) -> tuple[Any, Any]:
+    def finalize(
+        self, outputs: Any, final_states: Any, sequence_lengths: Variable
+    ) -> tuple[Any, Any]:
         """The results, from the outputs of all steps."""
         return outputs, final_states
 
@@ -93,7 +100,9 @@ class BeamSearchDecoder(Decoder):
 
     def initialize(self, inits: Any) -> tuple[Any, Any, Variable]:
         def each(value: float, dtype: str) -> Variable:
-            return fill_constant_batch_size_like(leaves(inits)[0], [-1, self.beam_size], dtype, value)
+            return fill_constant_batch_size_like(
+                leaves(inits)[0], [-1, self.beam_size], dtype, value
+            )
 
         # All beams start alike, so only the first may go on.
         log_probs = each(0, "float32") + np.where(np.arange(self.beam_size), _IMPOSSIBLE, 0)
@@ -110,7 +119,9 @@ class BeamSearchDecoder(Decoder):
         words = logits.shape[-1]
         only_end = np.where(np.arange(words) == self.end_token, 0, _IMPOSSIBLE)
         ended = assign(only_end.reshape(1, 1, words)).astype(logits.dtype)
-        totals = _chosen(states.finished, ended, log_softmax(logits)) + unsqueeze(states.log_probs, [2])
+        totals = _chosen(states.finished, ended, log_softmax(logits)) + unsqueeze(
+            states.log_probs, [2]
+        )
         scores, best = topk(reshape(totals, [-1, self.beam_size * words]), self.beam_size)
         parents, ids = best // words, best % words
         sizes = fill_constant_batch_size_like(best, [-1, 1], "int64", self.beam_size)
@@ -129,7 +140,9 @@ class BeamSearchDecoder(Decoder):
         chosen = self.OutputWrapper(scores, ids, parents)
         return chosen, following, self._embedded(ids), following.finished
 
-    def finalize(self, outputs: Any, final_states: Any, sequence_lengths: Variable) -> tuple[Any, Any]:
+    def finalize(
+        self, outputs: Any, final_states: Any, sequence_lengths: Variable
+    ) -> tuple[Any, Any]:
         return gather_tree(outputs.predicted_ids, outputs.parent_ids), final_states
 
 
@@ -218,7 +231,9 @@ class BasicDecoder(Decoder):
         cell_outputs: Variable
         sample_ids: Variable
 
-    def __init__(self, cell: RNNCell, helper: DecodeHelper, output_fn: _Function | None = None) -> None:
+    def __init__(
+        self, cell: RNNCell, helper: DecodeHelper, output_fn: _Function | None = None
+    ) -> None:
         self.cell, self.helper, self.output_fn = cell, helper, output_fn
 
     def initialize(self, inits: Any) -> tuple[Any, Any, Variable]:
@@ -265,7 +280,9 @@ def dynamic_decode(
         else:
             ended = logical_or(finished, ended)
             if impute_finished:
-                next_states = map_nested(lambda *pair: _chosen(finished, *pair), states, next_states)
+                next_states = map_nested(
+                    lambda *pair: _chosen(finished, *pair), states, next_states
+                )
         _blocks.write_back(
             "dynamic_decode",
             [inputs, states, finished, lengths],
@@ -306,4 +323,6 @@ def beam_search_decode(
 ) -> tuple[Variable, ...]:
     """The sentences and their scores, from arrays of what beam_search chose at each step."""
     inputs, outputs = {"Ids": ids, "Scores": scores}, ["SentenceIds", "SentenceScores"]
-    return apply_all("beam_search_decode", inputs, outputs, name, beam_size=beam_size, end_id=end_id)
+    return apply_all(
+        "beam_search_decode", inputs, outputs, name, beam_size=beam_size, end_id=end_id
+    )

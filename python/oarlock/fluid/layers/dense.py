@@ -114,7 +114,7 @@ def add_position_encoding(
 
 
 def continuous_value_model(input: Variable, cvm: Variable, use_cvm: bool = True) -> Variable:
-    """Turns the first two columns, shows and clicks, into logs of shows and of the rate; or drops them."""
+    """Turns the first columns, shows and clicks, into logs of shows and rate; or drops them."""
     if not use_cvm:
         return input[:, 2:]
     shows, clicks = (without_gradient(simple("log1p", input[:, i : i + 1])) for i in range(2))

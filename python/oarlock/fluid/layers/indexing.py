@@ -21,18 +21,28 @@ def gather_nd(input: Variable, index: Variable, name: str | None = None) -> Vari
 
 
 def scatter(
-    input: Variable, index: Variable, updates: Variable, name: str | None = None, overwrite: bool = True
+    input: Variable,
+    index: Variable,
+    updates: Variable,
+    name: str | None = None,
+    overwrite: bool = True,
 ) -> Variable:
     """The input with these rows replaced: by the last update, or else by the sum of all."""
-    return apply("scatter", {"X": input, "Ids": index, "Updates": updates}, name, overwrite=overwrite)
+    return apply(
+        "scatter", {"X": input, "Ids": index, "Updates": updates}, name, overwrite=overwrite
+    )
 
 
-def scatter_nd_add(ref: Variable, index: Variable, updates: Variable, name: str | None = None) -> Variable:
+def scatter_nd_add(
+    ref: Variable, index: Variable, updates: Variable, name: str | None = None
+) -> Variable:
     """`ref` with the updates added at the positions along the last axis of `index`."""
     return apply("scatter_nd_add", {"X": ref, "Index": index, "Updates": updates}, name)
 
 
-def scatter_nd(index: Variable, updates: Variable, shape: Sizes, name: str | None = None) -> Variable:
+def scatter_nd(
+    index: Variable, updates: Variable, shape: Sizes, name: str | None = None
+) -> Variable:
     """scatter_nd_add on zeros."""
     return scatter_nd_add(zeros(shape, updates.dtype), index, updates, name)
 
@@ -57,7 +67,9 @@ def gather_tree(ids: Variable, parents: Variable) -> Variable:
     return apply("gather_tree", {"Ids": ids, "Parents": parents})
 
 
-def _one_hot(op_type: str, ids: Variable, depth: int | Variable, allow_out_of_range: bool) -> Variable:
+def _one_hot(
+    op_type: str, ids: Variable, depth: int | Variable, allow_out_of_range: bool
+) -> Variable:
     inputs, attrs = scalar(depth, "depth", "depth_tensor")
     return apply(op_type, {"X": ids, **inputs}, allow_out_of_range=allow_out_of_range, **attrs)
 
@@ -72,7 +84,12 @@ def shard_index(
 ) -> Variable:
     """Each index within its shard if that is shard_id, and else ignore_value."""
     return simple(
-        "shard_index", input, index_num=index_num, nshards=nshards, shard_id=shard_id, ignore_value=ignore_value
+        "shard_index",
+        input,
+        index_num=index_num,
+        nshards=nshards,
+        shard_id=shard_id,
+        ignore_value=ignore_value,
     )
 
 
@@ -101,7 +118,9 @@ def argsort(
     input: Variable, axis: int = -1, descending: bool = False, name: str | None = None
 ) -> tuple[Variable, ...]:
     """The input sorted along `axis`, and where each element came from."""
-    return apply_all("argsort", {"X": input}, ["Out", "Indices"], name, axis=axis, descending=descending)
+    return apply_all(
+        "argsort", {"X": input}, ["Out", "Indices"], name, axis=axis, descending=descending
+    )
 
 
 def unique(x: Variable, dtype: DType = "int32") -> tuple[Variable, ...]:
@@ -111,7 +130,9 @@ def unique(x: Variable, dtype: DType = "int32") -> tuple[Variable, ...]:
 
 def unique_with_counts(x: Variable, dtype: DType = "int32") -> tuple[Variable, ...]:
     """`unique`, and how often each element appears."""
-    return apply_all("unique_with_counts", {"X": x}, ["Out", "Index", "Count"], dtype=to_var_type(dtype))
+    return apply_all(
+        "unique_with_counts", {"X": x}, ["Out", "Index", "Count"], dtype=to_var_type(dtype)
+    )
 
 
 def merge_selected_rows(x: Variable, name: str | None = None) -> Variable:

@@ -23,7 +23,10 @@ def linear_chain_crf(
 
 
 def crf_decoding(
-    input: Variable, param_attr: ParamLike, label: Variable | None = None, length: Variable | None = None
+    input: Variable,
+    param_attr: ParamLike,
+    label: Variable | None = None,
+    length: Variable | None = None,
 ) -> Variable:
     """The best tags under the transitions of that name; with `label`, whether each is right."""
     layer, name = Layer("crf_decoding"), _to_attr(param_attr).name
@@ -43,8 +46,13 @@ def warpctc(
     input_length: Variable | None = None,
     label_length: Variable | None = None,
 ) -> Variable:
-    """The CTC loss of each sequence of logits. With the lengths, they are [time, batch, classes]."""
-    inputs = {"Logits": input, "Label": label, "LogitsLength": input_length, "LabelLength": label_length}
+    """The CTC loss of each sequence of logits. With lengths, they are [time, batch, classes]."""
+    inputs = {
+        "Logits": input,
+        "Label": label,
+        "LogitsLength": input_length,
+        "LabelLength": label_length,
+    }
     return apply("warpctc", inputs, blank=blank, norm_by_times=norm_by_times)
 
 

@@ -12,7 +12,7 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.framework import default_main_program
 from oarlock.fluid.layers._helper import apply
 from oarlock.fluid.layers.activation import ceil, cos, exp, floor
-from oarlock.fluid.layers.arithmetic import clip, elementwise_min, increment, reduce_sum
+from oarlock.fluid.layers.arithmetic import clip, elementwise_min, elementwise_pow, increment, reduce_sum
 from oarlock.fluid.layers.indexing import gather
 from oarlock.fluid.layers.tensor import assign, create_global_var
 
@@ -54,7 +54,8 @@ def _periods(decay_steps: float, staircase: bool) -> Variable:
 def noam_decay(d_model: float, warmup_steps: float, learning_rate: float = 1.0) -> Variable:
     """Rises over warmup_steps, and then falls as the inverse root of the step."""
     step = _step(1)
-    return elementwise_min(step**-0.5, step * warmup_steps**-1.5) * (learning_rate * d_model**-0.5)
+    shape = elementwise_min(step**-0.5, step * math.pow(warmup_steps, -1.5))
+    return shape * (learning_rate / math.sqrt(d_model))
 
 
 @_schedule
@@ -62,7 +63,7 @@ def exponential_decay(
     learning_rate: float, decay_steps: float, decay_rate: float, staircase: bool = False
 ) -> Variable:
     """learning_rate * decay_rate ** (step / decay_steps)."""
-    return _periods(decay_steps, staircase).__rpow__(decay_rate) * learning_rate
+    return elementwise_pow(assign(np.array([decay_rate], float)), _periods(decay_steps, staircase)) * learning_rate
 
 
 @_schedule
@@ -121,4 +122,6 @@ def linear_lr_warmup(
     """Goes from start_lr towards end_lr over warmup_steps, and is learning_rate after that."""
     step = _step()
     rising = step * ((end_lr - start_lr) / max(warmup_steps, 1)) + start_lr
-    return apply("where", {"Condition": step < warmup_steps, "X": rising, "Y": step * 0 + learning_rate})
+    return apply(
+        "where", {"Condition": step < warmup_steps, "X": rising, "Y": step * 0 + learning_rate}
+    )

@@ -133,7 +133,9 @@ def bpr_loss(input: Variable, label: Variable, name: str | None = None) -> Varia
     return apply("bpr_loss", {"X": input, "Label": label}, name)
 
 
-def rank_loss(label: Variable, left: Variable, right: Variable, name: str | None = None) -> Variable:
+def rank_loss(
+    label: Variable, left: Variable, right: Variable, name: str | None = None
+) -> Variable:
     """RankNet's loss, where `label` is the chance that the left one is better."""
     return apply("rank_loss", {"Label": label, "Left": left, "Right": right}, name)
 
@@ -149,7 +151,9 @@ def sigmoid_focal_loss(
     x: Variable, label: Variable, fg_num: Variable, gamma: float = 2.0, alpha: float = 0.25
 ) -> Variable:
     """RetinaNet's loss for each class, over the number of foreground samples."""
-    return apply("sigmoid_focal_loss", {"X": x, "Label": label, "FgNum": fg_num}, gamma=gamma, alpha=alpha)
+    return apply(
+        "sigmoid_focal_loss", {"X": x, "Label": label, "FgNum": fg_num}, gamma=gamma, alpha=alpha
+    )
 
 
 def center_loss(
@@ -160,32 +164,48 @@ def center_loss(
     param_attr: ParamLike,
     update_center: bool = True,
 ) -> Variable:
-    """Half the squared distance to the centre of the label's class, which moves at the rate alpha."""
+    """Half the squared distance to the centre of the label's class, which moves by alpha."""
     layer = Layer("center_loss")
     centers = layer.parameter(param_attr, [num_classes, layer.size_of(input, 1)], input.dtype)
     rate = alpha if isinstance(alpha, Variable) else layer.constant(alpha, input.dtype)
-    inputs = {"X": input, "Label": label, "Centers": without_gradient(centers), "CenterUpdateRate": rate}
+    inputs = {
+        "X": input,
+        "Label": label,
+        "Centers": without_gradient(centers),
+        "CenterUpdateRate": rate,
+    }
     attrs = {"cluster_num": num_classes, "need_update": update_center}
     return layer.append("center_loss", inputs, attrs, CentersOut=centers)["Loss"]
 
 
-def npair_loss(anchor: Variable, positive: Variable, labels: Variable, l2_reg: float = 0.002) -> Variable:
-    """The cross entropy of pairing each anchor with the positives of its label, and a norm penalty."""
-    alike = apply("equal", {"X": reshape(labels, [-1, 1]), "Y": reshape(labels, [1, -1])}).astype(anchor.dtype)
+def npair_loss(
+    anchor: Variable, positive: Variable, labels: Variable, l2_reg: float = 0.002
+) -> Variable:
+    """The cross entropy of pairing each anchor with its label's positives, and a norm penalty."""
+    alike = apply("equal", {"X": reshape(labels, [-1, 1]), "Y": reshape(labels, [1, -1])}).astype(
+        anchor.dtype
+    )
     shares = alike / reduce_sum(alike, 1, keep_dim=True)
     entropy = softmax_with_cross_entropy(matmul(anchor, positive, transpose_y=True), shares, True)
     lengths = reduce_sum(anchor * anchor + positive * positive, 1)
     return reduce_mean(entropy) + reduce_mean(lengths) * (l2_reg / 4)
 
 
-def dice_loss(input: Variable, label: Variable, epsilon: float = 1e-05, name: str | None = None) -> Variable:
+def dice_loss(
+    input: Variable, label: Variable, epsilon: float = 1e-05, name: str | None = None
+) -> Variable:
     """One less the mean over samples of Dice's overlap between chances and one-hot labels."""
     wanted, axes = one_hot(label, input.shape[-1]).astype(input.dtype), range(1, len(input.shape))
-    return reduce_mean(1 - 2 * reduce_sum(input * wanted, axes) / (reduce_sum(input + wanted, axes) + epsilon))
+    return reduce_mean(
+        1 - 2 * reduce_sum(input * wanted, axes) / (reduce_sum(input + wanted, axes) + epsilon)
+    )
 
 
 def teacher_student_sigmoid_loss(
-    input: Variable, label: Variable, soft_max_up_bound: float = 15.0, soft_max_lower_bound: float = -15.0
+    input: Variable,
+    label: Variable,
+    soft_max_up_bound: float = 15.0,
+    soft_max_lower_bound: float = -15.0,
 ) -> Variable:
     """The cross entropy with a click, plus that with a teacher's score if there is one.
 

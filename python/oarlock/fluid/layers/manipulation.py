@@ -5,7 +5,15 @@ from collections.abc import Sequence
 
 from oarlock._dtypes import VarType
 from oarlock.fluid._variable import Variable
-from oarlock.fluid.layers._helper import Layer, Sizes, apply, listed, scalar, simple, without_gradient
+from oarlock.fluid.layers._helper import (
+    Layer,
+    Sizes,
+    apply,
+    listed,
+    scalar,
+    simple,
+    without_gradient,
+)
 
 
 def reshape(
@@ -145,7 +153,9 @@ def strided_slice(
     """`slice`, in steps."""
     layer, inputs, attrs = Layer("strided_slice"), {"Input": input}, {"axes": axes}
     for attr, given in (("starts", starts), ("ends", ends), ("strides", strides)):
-        tensors, numbers = layer.sizes(given, attr, f"{attr.title()}Tensor", f"{attr.title()}TensorList")
+        tensors, numbers = layer.sizes(
+            given, attr, f"{attr.title()}Tensor", f"{attr.title()}TensorList"
+        )
         inputs, attrs = inputs | tensors, attrs | numbers
     return layer.call("strided_slice", inputs, attrs)
 
@@ -165,6 +175,8 @@ def flip(input: Variable, dims: Sequence[int], name: str | None = None) -> Varia
     return simple("flip", input, name, axis=listed(dims))
 
 
-def roll(input: Variable, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Variable:
+def roll(
+    input: Variable, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None
+) -> Variable:
     """The input rotated along these axes, or else as one vector."""
     return simple("roll", input, shifts=listed(shifts), axis=None if dims is None else listed(dims))

@@ -13,7 +13,7 @@ def auc(
     topk: int = 1,
     slide_steps: int = 1,
 ) -> tuple[Variable, Variable, list[Variable]]:
-    """The area over all runs so far, that over the last slide_steps, and their persistable states."""
+    """The area over all runs so far, that over the last slide_steps, and their states."""
     layer, areas, states = Layer("auc"), [], []
     for steps in (slide_steps, 0):
         size = (steps + 1) * (num_thresholds + 1) + (steps > 0)
@@ -27,5 +27,8 @@ def auc(
 
 def mean_iou(input: Variable, label: Variable, num_classes: int) -> tuple[Variable, ...]:
     """The mean over classes of intersection over union, and each class's wrong and right pixels."""
-    inputs, outputs = {"Predictions": input, "Labels": label}, ["OutMeanIou", "OutWrong", "OutCorrect"]
+    inputs, outputs = (
+        {"Predictions": input, "Labels": label},
+        ["OutMeanIou", "OutWrong", "OutCorrect"],
+    )
     return apply_all("mean_iou", inputs, outputs, num_classes=num_classes)

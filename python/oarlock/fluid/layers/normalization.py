@@ -142,7 +142,15 @@ def lrn(
     return simple("lrn", input, name, n=n, k=k, alpha=alpha, beta=beta, data_format=data_format)
 
 
-def inplace_abn(input: Variable, act: str | None = None, *arguments: Any, act_alpha: float = 1.0, **keywords: Any) -> Variable:
+def inplace_abn(
+    input: Variable,
+    act: str | None = None,
+    *arguments: Any,
+    act_alpha: float = 1.0,
+    **keywords: Any,
+) -> Variable:
     """batch_norm, and then leaky_relu or elu of act_alpha. The Plan decides on sharing memory."""
     normalized = batch_norm(input, None, *arguments, **keywords)
-    return normalized if act is None or act == "identity" else simple(act, normalized, alpha=act_alpha)
+    return (
+        normalized if act is None or act == "identity" else simple(act, normalized, alpha=act_alpha)
+    )

@@ -6,7 +6,9 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.layers._helper import Layer, Sizes, apply, scalar, simple
 
 
-def pad(x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None) -> Variable:
+def pad(
+    x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None
+) -> Variable:
     """x with so many values before and after it, along each axis in turn."""
     return simple("pad", x, name, paddings=paddings, pad_value=pad_value)
 
@@ -25,7 +27,9 @@ def pad2d(
     return apply("pad2d", {"X": input, **inputs}, name, **attrs)
 
 
-def pad_constant_like(x: Variable, y: Variable, pad_value: float = 0.0, name: str | None = None) -> Variable:
+def pad_constant_like(
+    x: Variable, y: Variable, pad_value: float = 0.0, name: str | None = None
+) -> Variable:
     """y, filled up at its ends to the shape of x."""
     return apply("pad_constant_like", {"X": x, "Y": y}, name, pad_value=pad_value)
 
@@ -37,7 +41,10 @@ def crop(
     name: str | None = None,
 ) -> Variable:
     """The box at `offsets` that has this shape, or the shape of this variable."""
-    (like, sizes), (tensor, starts) = scalar(shape, "shape", "Y"), scalar(offsets, "offsets", "Offsets")
+    (like, sizes), (tensor, starts) = (
+        scalar(shape, "shape", "Y"),
+        scalar(offsets, "offsets", "Offsets"),
+    )
     return apply("crop", {"X": x, **like, **tensor}, name, **sizes, **starts)
 
 
@@ -46,6 +53,10 @@ def crop_tensor(
 ) -> Variable:
     """The box of `shape` at `offsets`. A size of -1 reaches to the end."""
     layer, rank = Layer("crop_tensor", name), len(x.shape)
-    inputs, attrs = layer.sizes([-1] * rank if shape is None else shape, "shape", "Shape", "ShapeTensor")
-    more = layer.sizes([0] * rank if offsets is None else offsets, "offsets", "Offsets", "OffsetsTensor")
+    inputs, attrs = layer.sizes(
+        [-1] * rank if shape is None else shape, "shape", "Shape", "ShapeTensor"
+    )
+    more = layer.sizes(
+        [0] * rank if offsets is None else offsets, "offsets", "Offsets", "OffsetsTensor"
+    )
     return layer.call("crop_tensor", {"X": x, **inputs, **more[0]}, attrs | more[1])

@@ -10,9 +10,16 @@ from oarlock.fluid.layers.tensor import _from_shape, create_global_var, gaussian
 
 
 def _batch_like(
-    op_type: str, x: Variable, shape: Sequence[int], dtype: DType, axes: tuple[int, int], **attrs: Any
+    op_type: str,
+    x: Variable,
+    shape: Sequence[int],
+    dtype: DType,
+    axes: tuple[int, int],
+    **attrs: Any,
 ) -> Variable:
-    attrs.update(shape=shape, dtype=to_var_type(dtype), input_dim_idx=axes[0], output_dim_idx=axes[1])
+    attrs.update(
+        shape=shape, dtype=to_var_type(dtype), input_dim_idx=axes[0], output_dim_idx=axes[1]
+    )
     return without_gradient(simple(f"{op_type}_batch_size_like", x, **attrs))
 
 
@@ -104,4 +111,6 @@ def random_crop(x: Variable, shape: Sequence[int], seed: int | Variable | None =
         seed = randint(2**62)
     elif not isinstance(seed, Variable):
         seed = create_global_var([1], seed, "int64", persistable=True)
-    return layer.append("random_crop", {"X": x, "Seed": seed}, {"shape": shape}, SeedOut=seed)["Out"]
+    return layer.append("random_crop", {"X": x, "Seed": seed}, {"shape": shape}, SeedOut=seed)[
+        "Out"
+    ]

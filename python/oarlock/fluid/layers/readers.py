@@ -12,7 +12,10 @@ from oarlock.fluid.reader import PyReader
 
 
 def create_py_reader_by_data(
-    capacity: int, feed_list: Sequence[Variable], name: str | None = None, use_double_buffer: bool = True
+    capacity: int,
+    feed_list: Sequence[Variable],
+    name: str | None = None,
+    use_double_buffer: bool = True,
 ) -> PyReader:
     """A reader for these inputs."""
     return PyReader(feed_list, capacity, use_double_buffer, iterable=False)
@@ -29,7 +32,9 @@ def py_reader(
     """A reader with inputs of its own, which read_file gives."""
     inputs = [
         data(unique_name.generate(name or "py_reader"), shape, False, dtype, levels)
-        for shape, dtype, levels in zip(shapes, dtypes, lod_levels or [0] * len(shapes), strict=True)
+        for shape, dtype, levels in zip(
+            shapes, dtypes, lod_levels or [0] * len(shapes), strict=True
+        )
     ]
     return create_py_reader_by_data(capacity, inputs)
 
@@ -39,6 +44,8 @@ def read_file(reader: PyReader) -> Any:
     return reader.feed_list[0] if len(reader.feed_list) == 1 else reader.feed_list
 
 
-def double_buffer(reader: PyReader, place: Place | None = None, name: str | None = None) -> PyReader:
+def double_buffer(
+    reader: PyReader, place: Place | None = None, name: str | None = None
+) -> PyReader:
     """The same reader, which prefetches anyway."""
     return reader

@@ -17,11 +17,15 @@ _GRU_ACTIVATIONS = ("identity", "sigmoid", "tanh", "relu")
 
 def _cells(layer: Layer, size: int, gates: int) -> int:
     if size <= 0 or size % gates:
-        raise InvalidValueError(f"{layer.key}: size must be {gates} times the cells, but got {size}")
+        raise InvalidValueError(
+            f"{layer.key}: size must be {gates} times the cells, but got {size}"
+        )
     return size // gates
 
 
-def _lstm_bias(layer: Layer, attr: ParamLike, cells: int, peepholes: bool, dtype: DType) -> Variable:
+def _lstm_bias(
+    layer: Layer, attr: ParamLike, cells: int, peepholes: bool, dtype: DType
+) -> Variable:
     return layer.parameter(attr, [1, cells * (7 if peepholes else 4)], dtype, is_bias=True)
 
 
@@ -156,8 +160,12 @@ def lstm_unit(
 ) -> tuple[Variable, Variable]:
     """One step, with its own projection of the input: the next hidden and cell states."""
     layer = Layer("lstm_unit", name)
-    gates = fc(concat([x_t, hidden_t_prev], 1), 4 * layer.size_of(cell_t_prev, 1), 1, param_attr, bias_attr)
-    outputs = layer.append("lstm_unit", {"X": gates, "C_prev": cell_t_prev}, {"forget_bias": forget_bias})
+    gates = fc(
+        concat([x_t, hidden_t_prev], 1), 4 * layer.size_of(cell_t_prev, 1), 1, param_attr, bias_attr
+    )
+    outputs = layer.append(
+        "lstm_unit", {"X": gates, "C_prev": cell_t_prev}, {"forget_bias": forget_bias}
+    )
     return outputs["H"], outputs["C"]
 
 
@@ -193,5 +201,7 @@ def lstm(
     out, hidden, cell = (layer.temporary() for _ in range(3))
     outputs = {"Out": out, "State": [hidden, cell]}
     outputs |= {slot: layer.temporary(stop_gradient=True) for slot in ("Reserve", "DropoutState")}
-    layer.block.append_op("rnn", inputs, outputs, attrs | {"dropout_prob": dropout_prob, "is_test": is_test})
+    layer.block.append_op(
+        "rnn", inputs, outputs, attrs | {"dropout_prob": dropout_prob, "is_test": is_test}
+    )
     return _swapped(out), hidden, cell

@@ -33,17 +33,21 @@ def nce(
     seed: int = 0,
     is_sparse: bool = False,
 ) -> Variable:
-    """The noise-contrastive loss of each sample, as a mean over the true class and the drawn ones."""
+    """Each sample's noise-contrastive loss, as a mean over the true class and the drawn ones."""
     if sampler not in _SAMPLERS:
         raise InvalidValueError(f"nce: sampler must be one of {_SAMPLERS}, but got {sampler!r}")
     layer, negatives = Layer("nce", name), num_neg_samples or 10
     inputs = {
         "Input": input,
         "Label": label,
-        "Weight": layer.parameter(param_attr, [num_total_classes, layer.size_of(input, 1)], input.dtype),
+        "Weight": layer.parameter(
+            param_attr, [num_total_classes, layer.size_of(input, 1)], input.dtype
+        ),
         "Bias": layer.bias(bias_attr, [num_total_classes, 1], input.dtype),
         "SampleWeight": sample_weight,
-        "CustomDistProbs": None if custom_dist is None else assign(np.array(custom_dist, "float32")),
+        "CustomDistProbs": None
+        if custom_dist is None
+        else assign(np.array(custom_dist, "float32")),
     }
     attrs = {"num_total_classes": num_total_classes, "num_neg_samples": negatives, "seed": seed}
     attrs |= {"sampler": _SAMPLERS.index(sampler), "is_sparse": is_sparse}
@@ -62,9 +66,11 @@ def hsigmoid(
     is_custom: bool = False,
     is_sparse: bool = False,
 ) -> Variable:
-    """The loss along each label's path in a binary tree. A custom one has num_classes inner nodes."""
+    """The loss along each label's path in a tree. A custom one has num_classes inner nodes."""
     if is_custom != (path_table is not None):
-        raise InvalidValueError("hsigmoid: path_table and path_code go with is_custom=True, and only so")
+        raise InvalidValueError(
+            "hsigmoid: path_table and path_code go with is_custom=True, and only so"
+        )
     layer, nodes = Layer("hierarchical_sigmoid", name), num_classes - (not is_custom)
     inputs = {"X": input, "Label": label, "PathTable": path_table, "PathCode": path_code}
     inputs["W"] = layer.parameter(param_attr, [nodes, layer.size_of(input, 1)], input.dtype)
@@ -88,7 +94,9 @@ def sampled_softmax_with_cross_entropy(
     if not use_customized_samples:
         count = Layer("sampled_softmax").size_of(logits, 1)
         span = math.log1p(count)
-        drawn = uniform_random_batch_size_like(logits, [-1, num_samples], "float64", max=span, min=0, seed=seed)
+        drawn = uniform_random_batch_size_like(
+            logits, [-1, num_samples], "float64", max=span, min=0, seed=seed
+        )
         classes = concat([label, clip(exp(drawn) - 1, 0, count - 1).astype(label.dtype)], 1)
         ranks = classes.astype("float64") + 1
         chances = log(1 + 1 / ranks) * (num_samples / span)

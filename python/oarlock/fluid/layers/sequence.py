@@ -38,7 +38,9 @@ def sequence_conv(
 ) -> Variable:
     """A convolution along each sequence, whose window is by default centred on the step."""
     layer = Layer("sequence_conv", name)
-    weight = layer.parameter(param_attr, [filter_size * layer.size_of(input, 1), num_filters], input.dtype)
+    weight = layer.parameter(
+        param_attr, [filter_size * layer.size_of(input, 1), num_filters], input.dtype
+    )
     start = -(filter_size // 2) if padding_start is None else padding_start
     attrs = {"contextLength": filter_size, "contextStart": start, "contextStride": filter_stride}
     out = layer.call("sequence_conv", {"X": input, "Filter": weight}, attrs)
@@ -50,7 +52,9 @@ def row_conv(
 ) -> Variable:
     """Mixes each step with the next ones, channel by channel."""
     layer = Layer("row_conv")
-    weight = layer.parameter(param_attr, [future_context_size + 1, layer.size_of(input, -1)], input.dtype)
+    weight = layer.parameter(
+        param_attr, [future_context_size + 1, layer.size_of(input, -1)], input.dtype
+    )
     return layer.activate(layer.call("row_conv", {"X": input, "Filter": weight}), act)
 
 
@@ -86,12 +90,16 @@ def sequence_concat(input: Sequence[Variable], name: str | None = None) -> Varia
     return apply("sequence_concat", {"X": input}, name)
 
 
-def sequence_slice(input: Variable, offset: Variable, length: Variable, name: str | None = None) -> Variable:
+def sequence_slice(
+    input: Variable, offset: Variable, length: Variable, name: str | None = None
+) -> Variable:
     """length[i] rows of sequence i, from offset[i] on."""
     return apply("sequence_slice", {"X": input, "Offset": offset, "Length": length}, name)
 
 
-def sequence_expand(x: Variable, y: Variable, ref_level: int = -1, name: str | None = None) -> Variable:
+def sequence_expand(
+    x: Variable, y: Variable, ref_level: int = -1, name: str | None = None
+) -> Variable:
     """Sequence or row i of x, as often as sequence i at that level of y is long."""
     return apply("sequence_expand", {"X": x, "Y": y}, name, ref_level=ref_level)
 
@@ -119,18 +127,25 @@ def sequence_reshape(input: Variable, new_dim: int) -> Variable:
     return simple("sequence_reshape", input, new_dim=new_dim)
 
 
-def sequence_scatter(input: Variable, index: Variable, updates: Variable, name: str | None = None) -> Variable:
+def sequence_scatter(
+    input: Variable, index: Variable, updates: Variable, name: str | None = None
+) -> Variable:
     """The input with sequence i of `updates` added to row i, at the columns that `index` names."""
     return apply("sequence_scatter", {"X": input, "Ids": index, "Updates": updates}, name)
 
 
-def sequence_enumerate(input: Variable, win_size: int, pad_value: int = 0, name: str | None = None) -> Variable:
+def sequence_enumerate(
+    input: Variable, win_size: int, pad_value: int = 0, name: str | None = None
+) -> Variable:
     """Each id and those after it in its sequence."""
     return simple("sequence_enumerate", input, name, win_size=win_size, pad_value=pad_value)
 
 
 def sequence_mask(
-    x: Variable, maxlen: int | Variable | None = None, dtype: DType = "int64", name: str | None = None
+    x: Variable,
+    maxlen: int | Variable | None = None,
+    dtype: DType = "int64",
+    name: str | None = None,
 ) -> Variable:
     """Whether j < x, for j along a new last axis of maxlen, which is by default the largest x."""
     inputs, attrs = scalar(maxlen, "maxlen", "MaxLenTensor")

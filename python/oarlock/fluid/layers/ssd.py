@@ -49,7 +49,9 @@ def multi_box_head(
     """The offsets and scores of the priors of all inputs, those priors, and their variances."""
     if min_sizes is None:
         if len(inputs) <= 2 or min_ratio is None or max_ratio is None:
-            raise InvalidValueError("multi_box_head: expected min_sizes, or both ratios and 3 inputs")
+            raise InvalidValueError(
+                "multi_box_head: expected min_sizes, or both ratios and 3 inputs"
+            )
         min_sizes, max_sizes = _sizes_by_ratio(len(inputs), base_size, min_ratio, max_ratio)
     parts = []
     for i, features in enumerate(inputs):
@@ -92,7 +94,7 @@ def ssd_loss(
     normalize: bool = True,
     sample_size: int | None = None,
 ) -> Variable:
-    """The loss of each image: that of the matched priors' boxes and classes, and of hard negatives."""
+    """Each image's loss: of the matched priors' boxes and classes, and of hard negatives."""
     overlaps = boxes.iou_similarity(gt_box, prior_box)
     matches, similarity = boxes.bipartite_match(overlaps, match_type, overlap_threshold)
     labels = reshape(gt_label, [0, 1, 1])
@@ -103,14 +105,20 @@ def ssd_loss(
 
     negatives, matches = apply_all(
         "mine_hard_examples",
-        {"ClsLoss": squeeze(class_loss(matches, None)[0], [2]), "MatchIndices": matches, "MatchDist": similarity},
+        {
+            "ClsLoss": squeeze(class_loss(matches, None)[0], [2]),
+            "MatchIndices": matches,
+            "MatchDist": similarity,
+        },
         ["NegIndices", "UpdatedMatchIndices"],
         neg_pos_ratio=neg_pos_ratio,
         neg_dist_threshold=neg_overlap,
         mining_type=mining_type,
         sample_size=sample_size,
     )
-    offsets, is_matched = boxes.target_assign(boxes.box_coder(prior_box, prior_box_var, gt_box), matches)
+    offsets, is_matched = boxes.target_assign(
+        boxes.box_coder(prior_box, prior_box_var, gt_box), matches
+    )
     by_class, counts = class_loss(matches, negatives)
     by_box = reduce_sum(huber_loss(location, offsets, 1.0), 2, keep_dim=True) * is_matched
     loss = reduce_sum(by_box * loc_loss_weight + by_class * counts * conf_loss_weight, 1)

@@ -62,7 +62,9 @@ class _Stepper:
             self._is_open = True
             yield
             with self._outside("block"):
-                count = apply("max_sequence_len", {"RankTable": self._known_table("the block's end")})
+                count = apply(
+                    "max_sequence_len", {"RankTable": self._known_table("the block's end")}
+                )
                 going = less_than(self.step_idx, count)
             memories = self._memories.values()
             _blocks.write_back(self._key, [m[0] for m in memories], [m[1] for m in memories])
@@ -87,7 +89,9 @@ class _Stepper:
 
     def _update(self, memory: Variable, value: Variable) -> None:
         if getattr(memory, "name", None) not in self._memories:
-            raise InvalidValueError(f"{self._key}: expected a result of memory(), but got {memory!r}")
+            raise InvalidValueError(
+                f"{self._key}: expected a result of memory(), but got {memory!r}"
+            )
         self._memories[memory.name][1] = value
 
     def output(self, *outputs: Variable) -> None:
@@ -137,7 +141,9 @@ class StaticRNN(_Stepper):
         with self._outside("memory"):
             if init is None:
                 if shape is None or batch_ref is None:
-                    raise InvalidValueError("StaticRNN: memory() needs init, or shape and batch_ref")
+                    raise InvalidValueError(
+                        "StaticRNN: memory() needs init, or shape and batch_ref"
+                    )
                 like = self._sequences.get(batch_ref.name, batch_ref)
                 init = fill_constant_batch_size_like(
                     like, shape, like.dtype, init_value, ref_batch_dim_idx, init_batch_dim_idx

@@ -11,7 +11,14 @@ from oarlock.fluid import _constants
 from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.framework import _sizes, default_main_program
 from oarlock.fluid.initializer import Constant, Initializer
-from oarlock.fluid.layers._helper import Layer, Sizes, apply, initialize_once, simple, without_gradient
+from oarlock.fluid.layers._helper import (
+    Layer,
+    Sizes,
+    apply,
+    initialize_once,
+    simple,
+    without_gradient,
+)
 from oarlock.fluid.param_attr import ParamAttr, ParamLike
 
 
@@ -170,7 +177,9 @@ def full(
     name: str | None = None,
 ) -> Variable:
     """fill_constant, by default of float32."""
-    filled = fill_constant(shape, "float32" if dtype is None else dtype, fill_value, False, out, name)
+    filled = fill_constant(
+        shape, "float32" if dtype is None else dtype, fill_value, False, out, name
+    )
     filled.stop_gradient = stop_gradient
     return filled
 
@@ -193,12 +202,16 @@ def full_like(
 
 def _numbers(dtype: DType, **given: float | Variable) -> dict[str, Variable]:
     return {
-        slot: cast(value, dtype) if isinstance(value, Variable) else fill_constant([1], dtype, value)
+        slot: cast(value, dtype)
+        if isinstance(value, Variable)
+        else fill_constant([1], dtype, value)
         for slot, value in given.items()
     }
 
 
-def range(start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType) -> Variable:
+def range(
+    start: float | Variable, end: float | Variable, step: float | Variable, dtype: DType
+) -> Variable:
     """From `start` in steps, short of `end`."""
     return without_gradient(apply("range", _numbers(dtype, Start=start, End=end, Step=step)))
 
@@ -214,7 +227,9 @@ def arange(
     return range(start, end, step, "float32" if dtype is None else dtype)
 
 
-def linspace(start: float | Variable, stop: float | Variable, num: int | Variable, dtype: DType) -> Variable:
+def linspace(
+    start: float | Variable, stop: float | Variable, num: int | Variable, dtype: DType
+) -> Variable:
     """`num` evenly spaced numbers, both ends included."""
     inputs = _numbers(dtype, Start=start, Stop=stop) | _numbers("int32", Num=num)
     return without_gradient(apply("linspace", inputs, dtype=to_var_type(dtype)))

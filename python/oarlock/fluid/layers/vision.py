@@ -35,7 +35,9 @@ def image_resize(
         inputs, attrs = layer.sizes(out_shape, "sizes", "OutSize", "SizeTensor")
         sizes = listed(attrs.pop("sizes", [-1] * rank))
         if len(sizes) != rank:
-            raise InvalidValueError(f"image_resize: out_shape must be {rank} sizes, but got {sizes}")
+            raise InvalidValueError(
+                f"image_resize: out_shape must be {rank} sizes, but got {sizes}"
+            )
         attrs = dict(zip(("out_d", "out_h", "out_w")[-rank:], sizes))
     attrs.update(interp_method=resample.lower(), align_corners=align_corners, align_mode=align_mode)
     attrs["data_layout"] = "NHWC" if data_format.endswith("C") else "NCHW"
@@ -57,7 +59,15 @@ def resize_bilinear(
 ) -> Variable:
     """image_resize, linear along both axes."""
     return image_resize(
-        input, out_shape, scale, name, "BILINEAR", actual_shape, align_corners, align_mode, data_format
+        input,
+        out_shape,
+        scale,
+        name,
+        "BILINEAR",
+        actual_shape,
+        align_corners,
+        align_mode,
+        data_format,
     )
 
 
@@ -73,7 +83,15 @@ def resize_trilinear(
 ) -> Variable:
     """image_resize of volumes."""
     return image_resize(
-        input, out_shape, scale, name, "TRILINEAR", actual_shape, align_corners, align_mode, data_format
+        input,
+        out_shape,
+        scale,
+        name,
+        "TRILINEAR",
+        actual_shape,
+        align_corners,
+        align_mode,
+        data_format,
     )
 
 
@@ -87,16 +105,22 @@ def resize_nearest(
     data_format: str = "NCHW",
 ) -> Variable:
     """image_resize by repeating or dropping pixels."""
-    return image_resize(input, out_shape, scale, name, "NEAREST", actual_shape, align_corners, 1, data_format)
+    return image_resize(
+        input, out_shape, scale, name, "NEAREST", actual_shape, align_corners, 1, data_format
+    )
 
 
 def image_resize_short(input: Variable, out_short_len: int, resample: str = "BILINEAR") -> Variable:
     """image_resize to that shorter side, keeping the aspect."""
     sizes = [Layer("image_resize_short").size_of(input, axis) for axis in (2, 3)]
-    return image_resize(input, [int(n * out_short_len / min(sizes) + 0.5) for n in sizes], resample=resample)
+    return image_resize(
+        input, [int(n * out_short_len / min(sizes) + 0.5) for n in sizes], resample=resample
+    )
 
 
-def affine_grid(theta: Variable, out_shape: Sequence[int] | Variable, name: str | None = None) -> Variable:
+def affine_grid(
+    theta: Variable, out_shape: Sequence[int] | Variable, name: str | None = None
+) -> Variable:
     """The coordinates of each pixel of out_shape, transformed by theta."""
     inputs, attrs = scalar(out_shape, "output_shape", "OutputShape")
     return apply("affine_grid", {"Theta": theta, **inputs}, name, **attrs)
@@ -136,17 +160,32 @@ def shuffle_channel(x: Variable, group: int, name: str | None = None) -> Variabl
     return simple("shuffle_channel", x, name, group=group)
 
 
-def temporal_shift(x: Variable, seg_num: int, shift_ratio: float = 0.25, name: str | None = None) -> Variable:
+def temporal_shift(
+    x: Variable, seg_num: int, shift_ratio: float = 0.25, name: str | None = None
+) -> Variable:
     """Takes some channels from the neighbouring frames of each clip."""
     return simple("temporal_shift", x, name, seg_num=seg_num, shift_ratio=shift_ratio)
 
 
 def _pooled(
-    op_type: str, inputs: dict[str, Any], size: tuple[int, int], scale: float, name: str | None, **attrs: Any
+    op_type: str,
+    inputs: dict[str, Any],
+    size: tuple[int, int],
+    scale: float,
+    name: str | None,
+    **attrs: Any,
 ) -> Variable:
     if (offsets := inputs.pop("offsets", None)) is not None:
         inputs["RoisNum"] = offsets[1:] - offsets[:-1]
-    return apply(op_type, inputs, name, pooled_height=size[0], pooled_width=size[1], spatial_scale=scale, **attrs)
+    return apply(
+        op_type,
+        inputs,
+        name,
+        pooled_height=size[0],
+        pooled_width=size[1],
+        spatial_scale=scale,
+        **attrs,
+    )
 
 
 def roi_pool(

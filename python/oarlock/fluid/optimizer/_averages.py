@@ -35,7 +35,9 @@ def _value(variable: Variable) -> NDArray[Any]:
 
 def _set(variable: Variable, value: NDArray[Any], executor: Executor) -> None:
     scope = global_scope()
-    (scope.find_var(variable.name) or scope.var(variable.name)).get_tensor().set(value, executor.place)
+    (scope.find_var(variable.name) or scope.var(variable.name)).get_tensor().set(
+        value, executor.place
+    )
 
 
 class _Average(abc.ABC):

@@ -16,7 +16,9 @@ from oarlock.fluid.regularizer import WeightDecayRegularizer
 def _append_update(
     op_type: str, updated: dict[str, Variable], read: dict[str, Variable], attrs: dict[str, Any]
 ) -> Operator:
-    outputs = {f"{slot.replace('Accumulator', 'Accum')}Out": variable for slot, variable in updated.items()}
+    outputs = {
+        f"{slot.replace('Accumulator', 'Accum')}Out": variable for slot, variable in updated.items()
+    }
     block = updated["Param"].block.program.current_block()
     return block.append_op(op_type, {**updated, **read}, outputs, attrs)
 
@@ -79,7 +81,12 @@ class AdamOptimizer(Optimizer):
         return self._append("adam", parameter, grad, rate, self._attrs)
 
     def _append(
-        self, op_type: str, parameter: Variable, grad: Variable, rate: Variable, attrs: dict[str, Any]
+        self,
+        op_type: str,
+        parameter: Variable,
+        grad: Variable,
+        rate: Variable,
+        attrs: dict[str, Any],
     ) -> Operator:
         updated = {
             "Param": parameter,
@@ -131,7 +138,9 @@ class DecayedAdagradOptimizer(Optimizer):
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
         updated = {"Param": parameter, "Moment": self._state(parameter, "moment")}
-        return _append_update("decayed_adagrad", updated, {"Grad": grad, "LearningRate": rate}, self._attrs)
+        return _append_update(
+            "decayed_adagrad", updated, {"Grad": grad, "LearningRate": rate}, self._attrs
+        )
 
 
 class AdadeltaOptimizer(Optimizer):
@@ -151,7 +160,11 @@ class AdadeltaOptimizer(Optimizer):
         self._attrs = {"epsilon": epsilon, "rho": rho}
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {"Param": parameter, "AvgSquaredGrad": self._state(parameter, "_avg_squared_grad"), "AvgSquaredUpdate": self._state(parameter, "_avg_squared_update")}
+        updated = {
+            "Param": parameter,
+            "AvgSquaredGrad": self._state(parameter, "_avg_squared_grad"),
+            "AvgSquaredUpdate": self._state(parameter, "_avg_squared_update"),
+        }
         return _append_update("adadelta", updated, {"Grad": grad}, self._attrs)
 
 
@@ -174,7 +187,12 @@ class RMSPropOptimizer(Optimizer):
         self._attrs = {"decay": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {"Param": parameter, "Moment": self._state(parameter, "momentum"), "MeanSquare": self._state(parameter, "mean_square"), "MeanGrad": self._state(parameter, "mean_grad")}
+        updated = {
+            "Param": parameter,
+            "Moment": self._state(parameter, "momentum"),
+            "MeanSquare": self._state(parameter, "mean_square"),
+            "MeanGrad": self._state(parameter, "mean_grad"),
+        }
         return _append_update("rmsprop", updated, {"Grad": grad, "LearningRate": rate}, self._attrs)
 
 
@@ -196,7 +214,11 @@ class FtrlOptimizer(Optimizer):
         self._attrs = {"l1": l1, "l2": l2, "lr_power": lr_power}
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {"Param": parameter, "SquaredAccumulator": self._state(parameter, "squared"), "LinearAccumulator": self._state(parameter, "linear")}
+        updated = {
+            "Param": parameter,
+            "SquaredAccumulator": self._state(parameter, "squared"),
+            "LinearAccumulator": self._state(parameter, "linear"),
+        }
         return _append_update("ftrl", updated, {"Grad": grad, "LearningRate": rate}, self._attrs)
 
 
@@ -215,11 +237,17 @@ class LarsMomentumOptimizer(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._attrs = {"mu": momentum, "lars_coeff": lars_coeff, "lars_weight_decay": [lars_weight_decay]}
+        self._attrs = {
+            "mu": momentum,
+            "lars_coeff": lars_coeff,
+            "lars_weight_decay": [lars_weight_decay],
+        }
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
         updated = {"Param": parameter, "Velocity": self._state(parameter, "velocity")}
-        return _append_update("lars_momentum", updated, {"Grad": grad, "LearningRate": rate}, self._attrs)
+        return _append_update(
+            "lars_momentum", updated, {"Grad": grad, "LearningRate": rate}, self._attrs
+        )
 
 
 class AdamaxOptimizer(Optimizer):
@@ -240,7 +268,11 @@ class AdamaxOptimizer(Optimizer):
         self._attrs = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
 
     def _update(self, parameter: Variable, grad: Variable, rate: Variable) -> Operator:
-        updated = {"Param": parameter, "Moment": self._state(parameter, "moment"), "InfNorm": self._state(parameter, "inf_norm")}
+        updated = {
+            "Param": parameter,
+            "Moment": self._state(parameter, "moment"),
+            "InfNorm": self._state(parameter, "inf_norm"),
+        }
         power = self._state(parameter, "beta1_pow_acc", self._attrs["beta1"], [1])
         read = {"Grad": grad, "LearningRate": rate, "Beta1Pow": power}
         update = _append_update("adamax", updated, read, self._attrs)
@@ -264,7 +296,9 @@ class LambOptimizer(AdamOptimizer):
         exclude_from_weight_decay_fn: Callable[[Variable], bool] | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(learning_rate, beta1, beta2, epsilon, parameter_list, regularization, grad_clip, name)
+        super().__init__(
+            learning_rate, beta1, beta2, epsilon, parameter_list, regularization, grad_clip, name
+        )
         del self._attrs["lazy_mode"]
         self._decay, self._is_exempt = lamb_weight_decay, exclude_from_weight_decay_fn
 

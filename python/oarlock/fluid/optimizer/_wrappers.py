@@ -63,7 +63,9 @@ class GradientMergeOptimizer:
         with program_guard(program, startup_program), program._optimizing():
             totals = [inner._state(parameter, "merged") for parameter, _ in pairs]
             for total, (_, grad) in zip(totals, pairs):
-                layers.sums([total, grad if grad.dtype == total.dtype else grad.astype(total.dtype)], total)
+                layers.sums(
+                    [total, grad if grad.dtype == total.dtype else grad.astype(total.dtype)], total
+                )
             with _only_if("GradientMerge", _count_steps("merge_step") % self.k_steps == 0):
                 share = 1 / self.k_steps if self.avg else 1
                 updates = inner.apply_gradients(
