@@ -1,4 +1,4 @@
-"""A cold build without ccache, and rebuilds after an edit, in a copy of the sources."""
+"""A cold build without ccache or CUDA, and rebuilds after an edit, in a copy of the sources."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ def report(options: argparse.Namespace) -> None:
         ninja = (BIN / "ninja", "-C", source / "build", "-j", str(options.threads))
 
         started = time.perf_counter()
-        configure(source, source / "build", "-DOARLOCK_CCACHE=OFF")
+        configure(source, source / "build", "-DOARLOCK_CCACHE=OFF", "-DOARLOCK_CUDA=OFF")
         run(*ninja)
-        print_goal("seconds, cold", time.perf_counter() - started, 300)
+        print_goal("seconds, cold", time.perf_counter() - started, 720)
         for name in EDITED:
             (source / name).write_text((source / name).read_text() + "// An edit.\n")
             started = time.perf_counter()

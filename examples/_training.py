@@ -13,7 +13,9 @@ random = np.random.default_rng(0)
 oarlock.seed(0)
 
 
-def train(loss: fluid.Variable, next_feed: Callable[[], Mapping[str, Any]], steps: int) -> fluid.Executor:
+def train(
+    loss: fluid.Variable, next_feed: Callable[[], Mapping[str, Any]], steps: int
+) -> fluid.Executor:
     """Runs the default programs, and prints the loss now and then."""
     exe = fluid.Executor(fluid.CPUPlace())
     exe.run(fluid.default_startup_program())

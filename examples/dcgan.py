@@ -11,7 +11,9 @@ BATCH, NOISE = 64, 16
 
 def generated() -> fluid.Variable:
     with fluid.unique_name.guard("artist_"):
-        x = layers.reshape(layers.fc(layers.gaussian_random([BATCH, NOISE]), 32 * 4, act="relu"), [-1, 32, 2, 2])
+        x = layers.reshape(
+            layers.fc(layers.gaussian_random([BATCH, NOISE]), 32 * 4, act="relu"), [-1, 32, 2, 2]
+        )
         x = layers.batch_norm(layers.conv2d_transpose(x, 32, None, 4, 1, 2), "relu")
         return layers.conv2d_transpose(x, 1, None, 4, 1, 2, act="tanh")
 
@@ -21,7 +23,9 @@ def doubt(images: fluid.Variable, truth: float) -> fluid.Variable:
     with fluid.unique_name.guard("critic_"):
         x = layers.leaky_relu(layers.conv2d(images, 16, 4, 2, 1), 0.2)
         logits = layers.fc(layers.leaky_relu(layers.conv2d(x, 32, 4, 2, 1), 0.2), 1)
-    return layers.mean(layers.sigmoid_cross_entropy_with_logits(logits, layers.full_like(logits, truth)))
+    return layers.mean(
+        layers.sigmoid_cross_entropy_with_logits(logits, layers.full_like(logits, truth))
+    )
 
 
 def minimize(loss: fluid.Variable, prefix: str) -> None:
@@ -36,14 +40,17 @@ with fluid.program_guard(artist):
     drawings = generated()
     minimize(doubt(drawings, 1), "artist_")
 
-images, _ = digits()
+images = digits()[0]
 exe = fluid.Executor(fluid.CPUPlace())
 exe.run(fluid.default_startup_program())
 distances = []
 for _ in range(600):
     exe.run(critic, {"real": random.choice(images, BATCH)})
     (drawn,) = exe.run(artist, fetch_list=[drawings])
-    distances.append(np.abs(drawn.mean(0) - images.mean(0)).mean() + np.abs(drawn.std(0) - images.std(0)).mean())
+    distances.append(
+        np.abs(drawn.mean(0) - images.mean(0)).mean() + np.abs(drawn.std(0) - images.std(0)).mean()
+    )
 for row in np.concatenate(drawn[:8, 0], 1):
     print("".join(" .+#"[int(min(2 * pixel + 2, 3))] for pixel in row))
-print(f"gap in the pixels' means and deviations that is closed: {1 - np.mean(distances[-50:]) / distances[0]:.3f}")
+closed = 1 - np.mean(distances[-50:]) / distances[0]
+print(f"gap in the pixels' means and deviations that is closed: {closed:.3f}")

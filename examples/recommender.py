@@ -1,4 +1,4 @@
-"""Ratings from a user's vector and a film's, which is the mean over its tags. The data is made up."""
+"""Ratings from a user's vector and a film's, the mean over its tags. The data is made up."""
 
 import numpy as np
 from _training import random, train
@@ -20,6 +20,8 @@ test_program = fluid.default_main_program().clone(for_test=True)
 fluid.optimizer.Adagrad(0.3).minimize(loss)
 
 feeder = fluid.DataFeeder([user, tags, rating], fluid.CPUPlace())
-exe = train(loss, lambda: feeder.feed(samples[i] for i in random.integers(1000, len(samples), 128)), 300)
+exe = train(
+    loss, lambda: feeder.feed(samples[i] for i in random.integers(1000, len(samples), 128)), 300
+)
 (error,) = exe.run(test_program, feeder.feed(samples[:1000]), [loss])
-print(f"share of variance explained: {1 - error.item() / np.var([sample[2] for sample in samples]):.3f}")
+print(f"variance explained: {1 - error.item() / np.var([sample[2] for sample in samples]):.3f}")

@@ -23,4 +23,5 @@ with tempfile.TemporaryDirectory() as folder:
     fluid.io.save_inference_model(folder, ["x"], [prediction], exe)
     model, _, results = fluid.io.load_inference_model(folder, exe)
 (guesses,) = exe.run(model, {"x": features[350:]}, results)
-print(f"share of variance explained: {1 - np.mean((guesses - progress[350:]) ** 2) / progress[350:].var():.3f}")
+error = np.mean((guesses - progress[350:]) ** 2)
+print(f"variance explained: {1 - error / progress[350:].var():.3f}")

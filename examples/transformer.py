@@ -25,13 +25,18 @@ def normalized(x: fluid.Variable) -> fluid.Variable:
 
 
 text = fluid.data("text", [None, STEPS + 1], "int64")
-x = fluid.embedding(text[:, :-1], [LETTERS, WIDTH]) + layers.create_parameter([STEPS, WIDTH], "float32")
+x = fluid.embedding(text[:, :-1], [LETTERS, WIDTH]) + layers.create_parameter(
+    [STEPS, WIDTH], "float32"
+)
 for _ in range(2):
     x = x + attention(normalized(x))
     x = x + layers.fc(layers.fc(normalized(x), 4 * WIDTH, 2, act="gelu"), WIDTH, 2)
 logits = layers.reshape(layers.fc(normalized(x), LETTERS, 2), [-1, LETTERS])
 following = layers.reshape(text[:, 1:], [-1, 1])
-loss, accuracy = layers.mean(layers.softmax_with_cross_entropy(logits, following)), layers.accuracy(logits, following)
+loss, accuracy = (
+    layers.mean(layers.softmax_with_cross_entropy(logits, following)),
+    layers.accuracy(logits, following),
+)
 test_program = fluid.default_main_program().clone(for_test=True)
 fluid.optimizer.Adam(layers.noam_decay(WIDTH, 50, 0.5)).minimize(loss)
 
@@ -44,4 +49,5 @@ def batch(choices: Any, size: int) -> dict[str, Any]:
 
 
 exe = train(loss, lambda: batch(windows[20000:], 16), 400)
-print(f"letters guessed: {exe.run(test_program, batch(windows[:19000], 256), [accuracy])[0].item():.3f}")
+(score,) = exe.run(test_program, batch(windows[:19000], 256), [accuracy])
+print(f"letters guessed: {score.item():.3f}")

@@ -16,7 +16,9 @@ class AttendingCell(layers.RNNCell):
     def __init__(self) -> None:
         self.gru = layers.GRUCell(WIDTH)
 
-    def call(self, letter: fluid.Variable, state: fluid.Variable, source: fluid.Variable) -> tuple[Any, Any]:
+    def call(
+        self, letter: fluid.Variable, state: fluid.Variable, source: fluid.Variable
+    ) -> tuple[Any, Any]:
         _, state = self.gru(letter, state)
         query = layers.unsqueeze(layers.fc(state, 2 * WIDTH), [1])
         weights = layers.softmax(layers.matmul(query, source, transpose_y=True))
@@ -38,7 +40,10 @@ def encoded() -> tuple[fluid.Variable, fluid.Variable]:
 
 
 def batch(size: int) -> dict[str, Any]:
-    days = [datetime.date(1950, 1, 1) + datetime.timedelta(int(n)) for n in random.integers(36500, size=size)]
+    days = [
+        datetime.date(1950, 1, 1) + datetime.timedelta(int(n))
+        for n in random.integers(36500, size=size)
+    ]
     return {
         "source": np.array([list(f"{day.day} {day:%B %Y}".ljust(17).encode()) for day in days]),
         "target": np.array([[START, *day.isoformat().encode(), END] for day in days]),
@@ -50,7 +55,9 @@ with fluid.unique_name.guard():
     source, first = encoded()
     target = fluid.data("target", [None, None], "int64")
     states, _ = layers.rnn(AttendingCell(), embedded(target[:, :-1]), first, source=source)
-    loss = layers.mean(layers.softmax_with_cross_entropy(logits(states), layers.unsqueeze(target[:, 1:], [2])))
+    loss = layers.mean(
+        layers.softmax_with_cross_entropy(logits(states), layers.unsqueeze(target[:, 1:], [2]))
+    )
     fluid.optimizer.Adam(0.02, grad_clip=fluid.clip.GradientClipByGlobalNorm(1.0)).minimize(loss)
 search = fluid.Program()
 with fluid.program_guard(search), fluid.unique_name.guard():
@@ -62,5 +69,8 @@ with fluid.program_guard(search), fluid.unique_name.guard():
 exe = train(loss, lambda: batch(32), 250)
 test = batch(100)
 (found,) = exe.run(search, {"source": test["source"]}, [beams])
-print(*(bytes(ids.tolist()).decode().strip() for ids in (test["source"][0], found[0, :10, 0])), sep=" is ")
+print(
+    *(bytes(ids.tolist()).decode().strip() for ids in (test["source"][0], found[0, :10, 0])),
+    sep=" is ",
+)
 print(f"dates right: {(found[:, :11, 0] == test['target'][:, 1:]).all(1).mean():.3f}")

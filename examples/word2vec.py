@@ -1,4 +1,4 @@
-"""Word vectors that guess a word from its four neighbours, with sparse gradients and sampled noise."""
+"""Word vectors that guess a word from four neighbours, with sparse gradients and sampled noise."""
 
 import collections
 import re
@@ -20,7 +20,9 @@ around, word = fluid.data("around", [None, 4], "int64"), fluid.data("word", [Non
 context = layers.flatten(fluid.embedding(around, [WORDS, 16], is_sparse=True))
 loss = layers.mean(layers.nce(context, word, WORDS, None, "words", "biases", 20, is_sparse=True))
 block = fluid.default_main_program().global_block()
-scores = layers.matmul(context, block.var("words"), transpose_y=True) + layers.reshape(block.var("biases"), [WORDS])
+scores = layers.matmul(context, block.var("words"), transpose_y=True) + layers.reshape(
+    block.var("biases"), [WORDS]
+)
 accuracy = layers.accuracy(scores, word)
 test_program = fluid.default_main_program().clone(for_test=True)
 fluid.optimizer.Adam(0.02, lazy_mode=True).minimize(loss)

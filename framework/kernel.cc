@@ -90,7 +90,8 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
                  [run](PrepareContext& /*ctx*/) { return Kernel(run); });
 }
 
-void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name, Prepare prepare) {
+void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name,
+                      Prepare prepare) {
   const std::scoped_lock lock(Table().mutex);
   Table().kernels[std::string(op_type)].push_back(
       {std::string(kCpu), dtypes, std::string(name), std::move(prepare), false, true});

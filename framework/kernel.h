@@ -138,7 +138,8 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
 
 // A CPU kernel for an op that also decomposes. A device takes the decomposition, and so keeps the
 // op's data.
-void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name, Prepare prepare);
+void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name,
+                      Prepare prepare);
 
 // A kernel that always returns ViewOf, and so serves the memory of any device.
 void RegisterView(std::string_view op_type, Prepare prepare);

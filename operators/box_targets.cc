@@ -21,7 +21,7 @@ void InferAssign(ShapeContext& ctx) {
 
 void DecomposeAssign(Builder& b) {
   const Value x = b.In("X");
-  const Shape shape = x.shape();
+  const Shape& shape = x.shape();
   const Value match = Cast(b.In("MatchIndices"), kInt64);
   const int64_t priors = match.shape()[1];
   const Sequences in = Sequences::OfOffsets(

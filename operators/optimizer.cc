@@ -183,7 +183,7 @@ void DecomposeLars(Builder& b) {
     const Value given = b.In(has_master && b.Bool("multi_precision") ? "MasterParam" : "Param", i);
     const DataType dtype = Widened(given.dtype());
     const Value weights = Cast(given, dtype);
-    const Value grad = Cast(b.In("Grad", i), dtype) * b.Float("rescale_grad");
+    const Value grad = Cast(ToDense(b.In("Grad", i)), dtype) * b.Float("rescale_grad");
     const double decay = decays[i % decays.size()];
     Value rate = Cast(Reshape(b.In("LearningRate", i % b.Count("LearningRate")), {}), dtype);
     if (decay > 0) {
@@ -238,7 +238,7 @@ OARLOCK_REGISTER() {
           "momentum for a list of parameters, each at a rate scaled by its length over its "
           "gradient's.")
       .Input("Param", kFloats, kList)
-      .Input("Grad", kFloats, kList)
+      .Input("Grad", kFloats, kList | kSparse)
       .Input("Velocity", kFloats, kList)
       .Input("LearningRate", kFloats, kList)
       .Input("MasterParam", kFloats, kList | kOptional)

@@ -131,7 +131,7 @@ Value IntegratedWeights(const Builder& /*b*/, const Axis& axis) {
 // classes, channels, groups, height, width], and `group` is [rows, columns]. The weights broadcast
 // to [regions, classes, rows, columns, pixels].
 Value SumSensitiveBins(const Builder& b, Value x, Value group, Value down, Value across) {
-  const Shape in = x.shape();
+  const Shape& in = x.shape();
   const Shape bins = Concatenated({b.Input("ROIs").shape[0], in[1]}, group.shape());
   const Value image = Leading(ImageOfEachRow(b, "ROIs", "RoisNum"), 4) * Integer(b, in[1]);
   const auto matrices = [&](Value weights, int64_t size) {
@@ -297,7 +297,7 @@ Value IsEnclosed(Value x, Value y, const Values& corners) {
 
 void DecomposePerspective(Builder& b) {
   const Value x = b.In("X");
-  const Shape in = x.shape();
+  const Shape& in = x.shape();
   const Shape out = b.Output("Out").shape;
   const Values corners =
       Split(Cast(b.In("ROIs"), x.dtype()) * b.Float("spatial_scale"), 1, Ints(4, 2));

@@ -56,9 +56,11 @@ py::object MakeCapsule(const Tensor& tensor, [[maybe_unused]] bool copied) {
     Ints strides;
     std::shared_ptr<void> memory;
   };
+  const auto [type, index] = SharedAs(tensor);
+  // NOLINTBEGIN(bugprone-invalid-enum-default-initialization): the device is set below.
   auto* exported =
       new Exported{{}, tensor.shape(), Strides(tensor.shape()), Storage::Export(tensor.storage())};
-  const auto [type, index] = SharedAs(tensor);
+  // NOLINTEND(bugprone-invalid-enum-default-initialization)
   Managed& managed = exported->managed;
   managed.dl_tensor = {.data = tensor.storage()->data() + tensor.offset(),
                        .device = {static_cast<DLDeviceType>(type), static_cast<int32_t>(index)},

@@ -11,7 +11,8 @@ void ConvertOneElement(PyNumberMethods& methods) {
   methods.*kSlot = [](PyObject* self) -> PyObject* {
     const auto array = py::reinterpret_borrow<py::array>(self);
     if (array.ndim() == 0 || array.size() != 1) return original(self);
-    const auto scalar = py::reinterpret_steal<py::object>(PyObject_CallMethod(self, "reshape", "(())"));
+    const auto scalar =
+        py::reinterpret_steal<py::object>(PyObject_CallMethod(self, "reshape", "(())"));
     return scalar ? original(scalar.ptr()) : nullptr;
   };
 }

@@ -46,7 +46,8 @@ template <class T>
 MapLoop LoopOf(std::string_view wanted, bool backward) {
   MapLoop loop = nullptr;
   ForEachActivation([&]<class Functor>(std::string_view type, Functor) {
-    if (type == wanted) loop = backward ? &Activate<Functor, T, true> : &Activate<Functor, T, false>;
+    if (type == wanted)
+      loop = backward ? &Activate<Functor, T, true> : &Activate<Functor, T, false>;
   });
   return loop;
 }

@@ -41,7 +41,8 @@ class Chain {
         shift_(Shift(Scores(moves_).subspan(2 * tags_))) {
     for (const int64_t label : labels_) CheckedIndex(label, tags_);
     for (int64_t to = 0; to < tags_; ++to) {
-      for (int64_t from = 0; from < tags_; ++from) powers_.push_back(std::exp(moves_[Pair(from, to)] - shift_));
+      for (int64_t from = 0; from < tags_; ++from)
+        powers_.push_back(std::exp(moves_[Pair(from, to)] - shift_));
     }
   }
 
@@ -54,8 +55,11 @@ class Chain {
     if (last < first) return 0;
     for (int64_t tag = 0; tag < tags_; ++tag) alpha_[first * tags_ + tag] += moves_[tag];
     for (int64_t row = first + 1; row <= last; ++row)
-      ForEachArrival(row, [&](int64_t to, double score, Scores /*sources*/) { alpha_[row * tags_ + to] += score; });
-    for (int64_t tag = 0; tag < tags_; ++tag) chances_[tag] = alpha_[last * tags_ + tag] + moves_[tags_ + tag];
+      ForEachArrival(row, [&](int64_t to, double score, Scores /*sources*/) {
+        alpha_[row * tags_ + to] += score;
+      });
+    for (int64_t tag = 0; tag < tags_; ++tag)
+      chances_[tag] = alpha_[last * tags_ + tag] + moves_[tags_ + tag];
     double loss = Normalize(chances_) - moves_[tags_ + labels_[last]];
     for (int64_t row = first; row <= last; ++row)
       loss -= emissions_[row * tags_ + labels_[row]] + moves_[TrueMove(row, first)];
@@ -68,7 +72,8 @@ class Chain {
     if (last < first) return;
     Loss(sequence);
     double* d = d_emissions.data();
-    for (int64_t tag = 0; tag < tags_; ++tag) d_moves[tags_ + tag] += d[last * tags_ + tag] = grad * chances_[tag];
+    for (int64_t tag = 0; tag < tags_; ++tag)
+      d_moves[tags_ + tag] += d[last * tags_ + tag] = grad * chances_[tag];
     for (int64_t row = last; row > first; --row) {
       ForEachArrival(row, [&](int64_t to, double /*score*/, Scores sources) {
         for (int64_t from = 0; from < tags_; ++from) {
@@ -102,13 +107,15 @@ class Chain {
     for (int64_t from = 0; from < tags_; ++from) scaled[from] = std::exp(before[from] - shift);
     for (int64_t to = 0; to < tags_; ++to) {
       double sum = 0;
-      for (int64_t from = 0; from < tags_; ++from) sum += sources[from] = scaled[from] * powers_[to * tags_ + from];
+      for (int64_t from = 0; from < tags_; ++from)
+        sum += sources[from] = scaled[from] * powers_[to * tags_ + from];
       if (sum >= kLeastExactSum && std::isfinite(sum)) {
         for (double& share : sources) share /= sum;
         visit(to, shift + shift_ + std::log(sum), sources);
         continue;
       }
-      for (int64_t from = 0; from < tags_; ++from) sources[from] = before[from] + moves_[Pair(from, to)];
+      for (int64_t from = 0; from < tags_; ++from)
+        sources[from] = before[from] + moves_[Pair(from, to)];
       visit(to, Normalize(sources), sources);
     }
   }
@@ -144,9 +151,11 @@ void Gradients(const KernelContext& ctx) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  for (const auto& [type, run] : {std::pair{"linear_chain_crf", &Losses}, {"linear_chain_crf_grad", &Gradients}}) {
-    RegisterShortcut(type, FloatTypes::kSet, "loop",
-                     [kernel = Kernel(run)](PrepareContext& ctx) { return ctx.Has("Length") ? Kernel() : kernel; });
+  for (const auto& [type, run] :
+       {std::pair{"linear_chain_crf", &Losses}, {"linear_chain_crf_grad", &Gradients}}) {
+    RegisterShortcut(type, FloatTypes::kSet, "loop", [kernel = Kernel(run)](PrepareContext& ctx) {
+      return ctx.Has("Length") ? Kernel() : kernel;
+    });
   }
 }
 

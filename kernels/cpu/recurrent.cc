@@ -104,7 +104,8 @@ class Layer {
   }
 
   // Gives each row of the step its sequence's state from the step before.
-  void Inherit(int64_t t, const char* first, const Matrix<T>& states, const Matrix<T>& before) const {
+  void Inherit(int64_t t, const char* first, const Matrix<T>& states,
+               const Matrix<T>& before) const {
     if (t > 0) {
       std::copy_n(states[plan.starts[t - 1]], plan.count(t) * size, before[plan.starts[t]]);
       return;
@@ -115,7 +116,8 @@ class Layer {
   }
 
   // Row i of `from` becomes row rows[i] of the output, from that column on.
-  void Unpack(const MatrixView<T>& from, const Ints& rows, const char* slot, int64_t column = 0) const {
+  void Unpack(const MatrixView<T>& from, const Ints& rows, const char* slot,
+              int64_t column = 0) const {
     if (!ctx.HasOutput(slot)) return;
     T* to = ctx.Out<T>(slot) + column;
     const int64_t step = ctx.Output(slot).shape[1];
@@ -124,7 +126,8 @@ class Layer {
   }
 
   void AddArrived(const T* arrived, int64_t row, T* grad) const {
-    for (int64_t i = 0; arrived != nullptr && i < size; ++i) grad[i] += arrived[plan.rows[row] * size + i];
+    for (int64_t i = 0; arrived != nullptr && i < size; ++i)
+      grad[i] += arrived[plan.rows[row] * size + i];
   }
 
   // Sets the gradients of the input and the bias, in the columns of these gates.
@@ -166,7 +169,8 @@ class Lstm : Layer<T> {
     for (int64_t t = 0; t < plan.steps(); ++t) {
       this->Inherit(t, "H0", hidden, last_hidden);
       this->Inherit(t, "C0", cell_, last_cell_);
-      for (int64_t row = plan.starts[t]; row < plan.starts[t + 1]; ++row) this->Begin(row, 0, width, gates_[row]);
+      for (int64_t row = plan.starts[t]; row < plan.starts[t + 1]; ++row)
+        this->Begin(row, 0, width, gates_[row]);
       Gemm(last_hidden.Rows(plan.starts[t], plan.count(t)), weight_, gates_[plan.starts[t]], true);
       this->ForEachRow(t, [&](int64_t /*rank*/, int64_t row) { Step(row); });
     }
@@ -198,16 +202,19 @@ class Lstm : Layer<T> {
     this->SetGateGradients(d_gates, 0);
     for (int64_t k = 1; peepholes_ != nullptr && k < 4; ++k) {
       const Matrix<T>& seen = k < 3 ? last_cell_ : cell_;
-      this->SetBiasGradient((3 + k) * size, size,
-                            [&](int64_t row, int64_t i) { return d_gates[row][k * size + i] * seen[row][i]; });
+      this->SetBiasGradient((3 + k) * size, size, [&](int64_t row, int64_t i) {
+        return d_gates[row][k * size + i] * seen[row][i];
+      });
     }
-    if (T* out = ctx.template Out<T>("Weight@GRAD")) Gemm(last_hidden.All().Transposed(), d_gates.All(), out);
+    if (T* out = ctx.template Out<T>("Weight@GRAD"))
+      Gemm(last_hidden.All().Transposed(), d_gates.All(), out);
   }
 
  private:
   // Adds `from`, times the peephole weights of gate k, to `to`.
   void Peep(int64_t k, const T* from, T* to) const {
-    for (int64_t i = 0; peepholes_ != nullptr && i < size; ++i) to[i] += peepholes_[(k - 1) * size + i] * from[i];
+    for (int64_t i = 0; peepholes_ != nullptr && i < size; ++i)
+      to[i] += peepholes_[(k - 1) * size + i] * from[i];
   }
 
   // The gates are candidate, input, forget and output.
@@ -220,7 +227,8 @@ class Lstm : Layer<T> {
     for (const int64_t k : {1, 2}) Peep(k, last, g + k * size);
     candidate_.Apply(g, size);
     gate.Apply(g + size, 2 * size);
-    for (int64_t i = 0; i < size; ++i) squashed[i] = cell[i] = g[size + i] * g[i] + g[2 * size + i] * last[i];
+    for (int64_t i = 0; i < size; ++i)
+      squashed[i] = cell[i] = g[size + i] * g[i] + g[2 * size + i] * last[i];
     Peep(3, cell, g + 3 * size);
     gate.Apply(g + 3 * size, size);
     squash_.Apply(squashed, size);
@@ -278,7 +286,8 @@ class Gru : Layer<T> {
       Gemm(last_hidden.Rows(first, plan.count(t)), gate_weight_, gates_[first], true);
       this->ForEachRow(t, [&](int64_t /*rank*/, int64_t row) {
         gate.Apply(gates_[row], 2 * size);
-        for (int64_t i = 0; i < size; ++i) reset_[row][i] = gates_[row][size + i] * last_hidden[row][i];
+        for (int64_t i = 0; i < size; ++i)
+          reset_[row][i] = gates_[row][size + i] * last_hidden[row][i];
       });
       Gemm(reset_.Rows(first, plan.count(t)), fresh_weight_, fresh_[first], true);
       this->ForEachRow(t, [&](int64_t /*rank*/, int64_t row) {
@@ -318,7 +327,8 @@ class Gru : Layer<T> {
         }
         gate.Reverse(gates_[row], d_gates[row], 2 * size);
       });
-      Gemm(d_gates.Rows(plan.starts[t], plan.count(t)), gate_weight_.Transposed(), d_hidden[0], true);
+      Gemm(d_gates.Rows(plan.starts[t], plan.count(t)), gate_weight_.Transposed(), d_hidden[0],
+           true);
     }
     this->Unpack(d_hidden.All(), plan.order, "H0@GRAD");
     this->SetGateGradients(d_gates, 0);
@@ -331,8 +341,12 @@ class Gru : Layer<T> {
 
  private:
   // The shares of the candidate and of the state before.
-  T Taken(int64_t row, int64_t i) const { return update_keeps_ ? 1 - gates_[row][i] : gates_[row][i]; }
-  T Kept(int64_t row, int64_t i) const { return update_keeps_ ? gates_[row][i] : 1 - gates_[row][i]; }
+  T Taken(int64_t row, int64_t i) const {
+    return update_keeps_ ? 1 - gates_[row][i] : gates_[row][i];
+  }
+  T Kept(int64_t row, int64_t i) const {
+    return update_keeps_ ? gates_[row][i] : 1 - gates_[row][i];
+  }
 
   MatrixView<T> gate_weight_{ctx.template In<T>("Weight"), size, 2 * size};
   MatrixView<T> fresh_weight_{gate_weight_.data + 2 * size * size, size, size};
@@ -346,9 +360,12 @@ class Gru : Layer<T> {
 template <class Cell>
 void RegisterLayer(const std::string& type, DataType dtype) {
   const auto unless_empty = [](const Kernel& kernel) {
-    return [kernel](PrepareContext& ctx) { return ctx.Input("Input").numel() > 0 ? kernel : Kernel(); };
+    return [kernel](PrepareContext& ctx) {
+      return ctx.Input("Input").numel() > 0 ? kernel : Kernel();
+    };
   };
-  RegisterShortcut(type, {dtype}, "steps", unless_empty([](const KernelContext& ctx) { Cell(ctx).SetOutputs(); }));
+  RegisterShortcut(type, {dtype}, "steps",
+                   unless_empty([](const KernelContext& ctx) { Cell(ctx).SetOutputs(); }));
   RegisterShortcut(type + "_grad", {dtype}, "steps",
                    unless_empty([](const KernelContext& ctx) { Cell(ctx).SetGradients(); }));
 }

@@ -152,6 +152,7 @@ void Retinanet(const KernelContext& ctx) {
     Floats anchors;
   };
   std::vector<Level> levels;
+  levels.reserve(ctx.Count("BBoxes"));
   for (size_t i = 0; i < ctx.Count("BBoxes"); ++i) {
     levels.push_back({ReadFloats(ctx, "BBoxes", i), ReadFloats(ctx, "Scores", i),
                       ReadFloats(ctx, "Anchors", i)});

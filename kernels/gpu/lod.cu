@@ -18,6 +18,7 @@ Kernel PrepareWithLoD(Prepare& ctx) {
   ctx.ForbidReplay();
   return [x = ctx.Input("X")](const Run& run) {
     std::vector<Ints> lod;
+    lod.reserve(run.Count("Offsets"));
     for (int64_t i = 0; i < run.Count("Offsets"); ++i) {
       lod.push_back(run.Download(static_cast<const int64_t*>(run.In("Offsets", i).data),
                                  run.Input("Offsets", i).numel()));

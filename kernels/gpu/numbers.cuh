@@ -75,7 +75,9 @@ struct Types {
   template <class Visitor>
   static auto Visit(OarlockDtype dtype, const Visitor& visit) {
     std::common_type_t<decltype(visit(Ts{}))...> result{};
-    if (!(((kComputedAs<Ts> & DtypesOf(dtype)) != 0 && (result = visit(Ts{}), true)) || ...))
+    const bool visited =
+        (((kComputedAs<Ts> & DtypesOf(dtype)) != 0 && (result = visit(Ts{}), true)) || ...);
+    if (!visited)
       throw Failure(OARLOCK_FAILED, "a kernel meets a dtype that it was not compiled for");
     return result;
   }

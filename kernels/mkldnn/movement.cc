@@ -13,6 +13,7 @@ Kernel PrepareConcat(PrepareContext& ctx) {
   const TensorMeta& out = ctx.Output("Out");
   if (!ctx.place_was_asked_for() || !out.lod.empty()) return {};
   std::vector<Desc> parts;
+  parts.reserve(ctx.Count("X"));
   for (size_t i = 0; i < ctx.Count("X"); ++i) parts.push_back(Dense(ctx.Input("X", i).shape));
   const auto axis = static_cast<int>(NormalizeAxis(ctx.Int("axis"), out.rank()));
   const Primitive primitive(

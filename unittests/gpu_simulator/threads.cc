@@ -26,6 +26,7 @@ Fiber* running = nullptr;
 const std::function<void()>* body = nullptr;
 
 std::mt19937& Random() {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat.
   static std::mt19937 random(1);
   return random;
 }

@@ -20,6 +20,14 @@ _NOT_ON_TENSORS = {
         "lod_array_length",
         "prim.sum_arrays",
         "beam_search_decode",
+        "tensor_array_to_tensor*",
+        "lod_tensor_to_array*",
+        "array_to_lod_tensor*",
+    ),
+    "it serves the branches and loops of a Program": (
+        "select_input*",
+        "reorder_lod_tensor_by_rank*",
+        "shrink_rnn_memory*",
     ),
     "it calls a function of a Program": ("py_func*",),
     "it reports on the gradient of a Program": ("print_grad",),
@@ -28,6 +36,7 @@ _NOT_ON_TENSORS = {
         "prim.row_mask",
         "prim.select_rows",
         "prim.to_dense",
+        "*selected_rows*",
     ),
 }
 _MAIN_DTYPES = ("float32", "float64")

@@ -180,8 +180,10 @@ def _labelling(draw: Draw) -> Arguments:
             "Length": np.array(lengths),
         }
     case: Arguments = {"Transition": _weights(draw, tags + 2, tags)}
+    # The loss is a difference of two sums of scores, which keeps no digits if they are huge.
+    rows, padded = draw.array((sum(lengths), tags), -4, 4), draw.array(padded.shape, -4, 4)
     if draw.chance(0.5):
-        return case | {"Emission": _rows(draw, lengths, tags), "Label": _ids(draw, lengths, tags)}
+        return case | {"Emission": (rows, [lengths]), "Label": _ids(draw, lengths, tags)}
     labels = draw.array(padded.shape[:2], 0, tags - 1, "int64")
     return case | {"Emission": padded, "Label": labels, "Length": np.array(lengths)}
 

@@ -34,6 +34,8 @@ def _reader(for_test: bool) -> Reader:
             line.split() for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()
         ]
         features, prices = np.hsplit(np.array(rows, float).reshape(len(rows), 14), [13])
+        if not (np.isfinite(features).all() and np.isfinite(prices).all()):
+            raise ValueError("a NaN or an infinity")
         spread = np.ptp(features, 0)
     features = (features - features.mean(0)) / np.where(spread == 0, 1, spread)
     cut = int(len(rows) * 0.8)

@@ -145,7 +145,7 @@ def test_bad_loops(exe):
         layers.While(count())
     with pytest.raises(ValueError, match="one element"):
         layers.While(layers.zeros([2], "bool"))
-    with pytest.raises(ValueError, match="the body must return"):
+    with pytest.raises(ValueError, match="while_loop: a pass must give the like of its state"):
         layers.while_loop(lambda i: i < 1, lambda i: (i, i), [count()])
     with pytest.raises(TypeError, match=r"int64.*float32"):
         layers.while_loop(lambda i: i < 1, lambda i: i + 0.5, [count()])

@@ -163,7 +163,7 @@ def test_halves_keep_their_state_in_float32(exe, dtype):
 
 
 def test_bad_arguments(exe):
-    with pytest.raises(NotImplementedError, match="grad_clip"):
+    with pytest.raises(TypeError, match="grad_clip"):
         optimizer.SGD(0.1, grad_clip=object())
     with pytest.raises(TypeError, match=r"learning_rate.*'0.1'"):
         optimizer.SGD("0.1")

@@ -244,4 +244,4 @@ class TestExecutor:
         with pytest.raises(NotImplementedError, match="use_prune"):
             exe.run(use_prune=True)
         with pytest.raises(TypeError, match="dict"):
-            exe.run(feed=[{}])
+            exe.run(feed=[3])

@@ -7,9 +7,22 @@ import pytest
 from oarlock import registry
 from op_support.suite import classes_in
 
-# These take blocks or arrays, or run for their effects, so whole Programs test them.
+# These take blocks, arrays, rank tables or SelectedRows,
+# or run for their effects, so whole Programs test them.
 CONTROL_FLOW = {
     "while",
+    "conditional_block",
+    "select_input",
+    "tensor_array_to_tensor",
+    "lod_rank_table",
+    "max_sequence_len",
+    "lod_tensor_to_array",
+    "array_to_lod_tensor",
+    "reorder_lod_tensor_by_rank",
+    "shrink_rnn_memory",
+    "merge_selected_rows",
+    "get_tensor_from_selected_rows",
+    "selected_rows_like",
     "write_to_array",
     "read_from_array",
     "lod_array_length",

@@ -176,7 +176,7 @@ def load_safetensors(
     import safetensors
 
     try:
-        entries = safetensors.deserialize(Path(path).read_bytes())
+        entries = safetensors.deserialize(Path(path).read_bytes())  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise InvalidValueError(f"cannot load {path}: expected safetensors, but {error}") from None
     parameters, state = (main_program or default_main_program()).all_parameters(), {}

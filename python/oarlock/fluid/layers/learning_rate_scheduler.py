@@ -12,7 +12,13 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.framework import default_main_program
 from oarlock.fluid.layers._helper import apply
 from oarlock.fluid.layers.activation import ceil, cos, exp, floor
-from oarlock.fluid.layers.arithmetic import clip, elementwise_min, elementwise_pow, increment, reduce_sum
+from oarlock.fluid.layers.arithmetic import (
+    clip,
+    elementwise_min,
+    elementwise_pow,
+    increment,
+    reduce_sum,
+)
 from oarlock.fluid.layers.indexing import gather
 from oarlock.fluid.layers.tensor import assign, create_global_var
 
@@ -63,7 +69,10 @@ def exponential_decay(
     learning_rate: float, decay_steps: float, decay_rate: float, staircase: bool = False
 ) -> Variable:
     """learning_rate * decay_rate ** (step / decay_steps)."""
-    return elementwise_pow(assign(np.array([decay_rate], float)), _periods(decay_steps, staircase)) * learning_rate
+    return (
+        elementwise_pow(assign(np.array([decay_rate], float)), _periods(decay_steps, staircase))
+        * learning_rate
+    )
 
 
 @_schedule
