@@ -165,9 +165,10 @@ void InferLars(ShapeContext& ctx) {
     OARLOCK_CHECK(!ctx.Has(slot) || ctx.Count(slot) == count, "input ", slot, " must have ", count,
                   " tensors like Param, but got ", ctx.Count(slot));
     for (size_t i = 0; i < ctx.Count(slot); ++i) {
-      OARLOCK_CHECK(MayEqual(ctx.Input(slot, i).shape, ctx.Input("Param", i).shape), "input ", slot,
-                    " must have the shape of ", ctx.Input("Param", i), ", but got ",
-                    ctx.Input(slot, i));
+      const TensorMeta& given = ctx.Input(slot, i);
+      const Shape whole = given.sparse() ? WithSize(given.shape, 0, given.height) : given.shape;
+      OARLOCK_CHECK(MayEqual(whole, ctx.Input("Param", i).shape), "input ", slot,
+                    " must have the shape of ", ctx.Input("Param", i), ", but got ", given);
       if (slot != "Grad") ctx.Append(slot + "Out", ctx.Input(slot, i));
     }
   }

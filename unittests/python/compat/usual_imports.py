@@ -146,7 +146,7 @@ class TestAliases(unittest.TestCase):
         assert core is layers.core is paddle.framework.core is fluid.framework.core
 
     def test_oarlock_stays_strict(self):
-        assert not hasattr(oarlock.fluid, "compiler") and not hasattr(oarlock.fluid, "dygraph")
+        assert not hasattr(oarlock.fluid, "transpiler") and not hasattr(oarlock.fluid, "dygraph")
         with mock.patch("paddle.fluid.layers.relu", "patched"):
             assert layers.relu == "patched" != oarlock.fluid.layers.relu
         assert layers.relu is oarlock.fluid.layers.relu
@@ -163,7 +163,7 @@ class TestAliases(unittest.TestCase):
         for name, use in {
             "paddle.nn.Layer": Network,
             "paddle.nn.layer.common.Linear": Linear,
-            "paddle.fluid.compiler.CompiledProgram": compiler.CompiledProgram,
+            "paddle.fluid.compiler.IpuStrategy": compiler.IpuStrategy,
             "paddle._C_ops.relu": _C_ops.relu,
             "_test_eager_guard .* no dygraph": _test_eager_guard,
             "paddle.disable_static .* no dygraph": paddle.disable_static,
