@@ -132,3 +132,17 @@ def test_a_download_is_kept_only_if_its_checksum_fits(tmp_path, monkeypatch):
     assert list((tmp_path / "cache/set").iterdir()) == []
     path = dataset.common.download(source.as_uri(), "set", hashlib.md5(b"data").hexdigest())
     assert path == str(tmp_path / "cache/set/file")
+
+
+def test_a_py_reader_feeds_a_data_parallel_program(exe):
+    source = layers.py_reader(2, [[-1, 1], [-1, 1]], ["float32", "float32"])
+    x, y = layers.read_file(source)
+    loss = layers.mse_loss(layers.fc(x, 1), y)
+    fluid.optimizer.SGD(0.3).minimize(loss)
+    program = fluid.CompiledProgram(fluid.default_main_program()).with_data_parallel(loss.name)
+    source.decorate_paddle_reader(lambda: ([([1], [3]), ([-1], [1])] for _ in range(20)))
+    exe.run(fluid.default_startup_program())
+    source.start()
+    losses = [exe.run(program, fetch_list=[loss])[0].item() for _ in range(20)]
+    source.reset()
+    assert losses[-1] < 1e-6 < losses[0]

@@ -162,3 +162,13 @@ def test_the_cpp_example_runs_a_model(exe, out, tmp_path):
     found = run(build / "predict", tmp_path / "m", *X[0])
     assert_allclose(np.array(found.stdout.split(), float), predicted(exe, out)[0], 1e-4)
     assert "libpython" not in run("ldd", build / "predict").stdout
+
+
+def test_a_compiled_program_predicts_from_paddle_tensors(exe, out, tmp_path):
+    io.save_inference_model(tmp_path, ["x"], [out], exe)
+    config, tensor = fluid.core.NativeConfig(), fluid.core.PaddleTensor()
+    config.model_dir = str(tmp_path)
+    tensor.shape, tensor.data = list(X.shape), fluid.core.PaddleBuf(X.ravel().tolist())
+    compiled = fluid.CompiledProgram(io.load_inference_model(tmp_path, exe)[0])
+    (found,) = exe.run(compiled._with_inference_optimize(config), feed=[tensor])
+    assert_allclose(found.data.float_data(), predicted(exe, out).ravel(), 1e-6)

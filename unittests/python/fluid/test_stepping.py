@@ -134,3 +134,80 @@ def test_beam_search_decode_traces_each_beam_back(exe):
     (found,) = exe.run(feed=feed, fetch_list=[sentences], return_numpy=False)
     assert np.ravel(found).tolist() == [1, 3, 5, 1, 3, 4]
     assert found.recursive_sequence_lengths() == [[2], [3, 3]]
+
+
+# After token t, t + 1 is likeliest, and after 3 the end, 0.
+CHAIN = np.log(np.roll(np.eye(4, dtype="float32"), 1, 1) * 0.8 + [0.02, 0.04, 0.06, 0.08]).astype(
+    "f"
+)
+
+
+def test_a_loop_of_lod_beam_searches_ends_when_all_beams_do(exe):
+    table = parameter("table", CHAIN)
+    step, limit = (layers.fill_constant([1], "int64", n) for n in (0, 8))
+    ids = layers.array_write(fluid.data("ids", [None, 1], "int64", lod_level=2), step)
+    scores = layers.array_write(fluid.data("scores", [None, 1], lod_level=2), step)
+    states = layers.array_write(fluid.data("state", [None, 1]), step)
+    going = layers.less_than(step, limit)
+    with layers.While(going).block():
+        last, score = layers.array_read(ids, step), layers.array_read(scores, step)
+        state = layers.sequence_expand(layers.array_read(states, step), score)
+        odds = layers.lod_reset(
+            layers.embedding(last, [4, 4], param_attr=table.name) + state, score
+        )
+        best, tokens = layers.topk(odds, 3)
+        totals = layers.elementwise_add(best, layers.reshape(score, [-1]), axis=0)
+        chosen, totals = layers.beam_search(last, score, tokens, totals, 2, 0)
+        layers.increment(step)
+        for value, array in (
+            (chosen, ids),
+            (totals, scores),
+            (state, states),
+        ):
+            layers.array_write(value, step, array)
+        layers.logical_and(step < limit, layers.logical_not(layers.is_empty(chosen)), going)
+    sentences, _ = layers.beam_search_decode(ids, scores, 2, 0)
+    place, zeros = fluid.CPUPlace(), np.zeros((2, 1), "float32")
+    feed = {
+        "ids": fluid.create_lod_tensor(np.array([[1], [2]]), [[1, 1], [1, 1]], place),
+        "scores": fluid.create_lod_tensor(zeros, [[1, 1], [1, 1]], place),
+        "state": zeros,
+    }
+    start(exe)
+    (found,) = exe.run(feed=feed, fetch_list=[sentences], return_numpy=False)
+    sources, offsets = found.lod()
+    beams = np.split(np.ravel(found), offsets[1:-1])
+    assert [beams[first].tolist() for first in sources[:-1]] == [[1, 2, 3, 0], [2, 3, 0]]
+
+
+def test_a_greedy_decoder_stops_each_row_at_its_end(exe):
+    table = parameter("table", CHAIN)
+    helper = layers.GreedyEmbeddingHelper(
+        lambda ids: fluid.embedding(ids, [4, 4], param_attr=table.name),
+        layers.assign(np.array([1, 2])),
+        0,
+    )
+    out, _, lengths = layers.dynamic_decode(
+        layers.BasicDecoder(Markov(), helper),
+        layers.zeros([2, 1], "float32"),
+        9,
+        return_length=True,
+    )
+    start(exe)
+    tokens, lengths = exe.run(fetch_list=[out.sample_ids, lengths])
+    assert [row[:n].tolist() for row, n in zip(tokens, lengths)] == [[2, 3, 0], [3, 0]]
+
+
+def test_a_static_input_follows_its_sequence(exe):
+    x = fluid.data("x", [None, 2], "float64", lod_level=1)
+    context = fluid.data("context", [None, 2], "float64", lod_level=1) * parameter("w", W[0])
+    rnn = layers.DynamicRNN()
+    with rnn.block():
+        row, total = rnn.step_input(x), rnn.memory(shape=[2], dtype="float64")
+        new = total + row * layers.sequence_pool(rnn.static_input(context), "sum")
+        rnn.update_memory(total, new)
+        rnn.output(new)
+    out = layers.sequence_last_step(rnn())
+    feed = {"x": sequences(np.ones((4, 2)), [1, 3]), "context": sequences(np.ones((7, 2)), [5, 2])}
+    check_gradients(exe, layers.reduce_sum(out * out), [feed])
+    assert_allclose(exe.run(feed=feed, fetch_list=[out])[0], [5 * W[0], 6 * W[0]])

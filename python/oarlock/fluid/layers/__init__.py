@@ -179,6 +179,7 @@ from oarlock.fluid.layers.dense import (
     embedding,
     fc,
 )
+from oarlock.fluid.layers.distributions import Categorical, MultivariateNormalDiag, Normal, Uniform
 from oarlock.fluid.layers.effects import Print, Variables, py_func
 from oarlock.fluid.layers.indexing import (
     argmax,
@@ -380,6 +381,7 @@ from oarlock.fluid.layers.vision import (
 __all__ = [
     "BasicDecoder",
     "BeamSearchDecoder",
+    "Categorical",
     "DecodeHelper",
     "Decoder",
     "DynamicRNN",
@@ -387,12 +389,15 @@ __all__ = [
     "GreedyEmbeddingHelper",
     "IfElse",
     "LSTMCell",
+    "MultivariateNormalDiag",
+    "Normal",
     "Print",
     "RNNCell",
     "SampleEmbeddingHelper",
     "StaticRNN",
     "Switch",
     "TrainingHelper",
+    "Uniform",
     "Variables",
     "While",
     "abs",
