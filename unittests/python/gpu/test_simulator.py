@@ -10,6 +10,8 @@ from gpu_support import NAME, ROOT, needs_the_build
 
 SIMULATOR = ROOT / "build" / "libsimulated_gpu.so"
 TESTS = ROOT / "unittests" / "python"
+# These are the last tests to end, so the other cores would be idle.
+ON_ALL_CORES = ("-n", "auto", "--dist", "loadfile")
 
 pytestmark = [needs_the_build, pytest.mark.skipif(NAME is not None, reason="a device is at hand")]
 
@@ -31,11 +33,13 @@ def test_the_tests_of_a_device():
 
 
 def test_the_op_tests():
-    simulate("pytest", "-q", TESTS / "operators", OARLOCK_TEST_ONLY_PLACE="simulated")
+    simulate(
+        "pytest", "-q", *ON_ALL_CORES, TESTS / "operators", OARLOCK_TEST_ONLY_PLACE="simulated"
+    )
 
 
 def test_the_op_tests_where_the_libraries_decline():
     files = [TESTS / "operators" / name for name in ("test_convolution.py", "test_matmul.py")]
     settings = {"OARLOCK_TEST_ONLY_PLACE": "simulated", "SIMULATED_GPU_DECLINES": "1"}
     # Our own product takes a team of threads for each element, which is slow to simulate.
-    simulate("pytest", "-q", *files, "-k", "not large", **settings)
+    simulate("pytest", "-q", *ON_ALL_CORES, *files, "-k", "not large", **settings)
