@@ -58,7 +58,7 @@ with fluid.unique_name.guard():
     loss = layers.mean(
         layers.softmax_with_cross_entropy(logits(states), layers.unsqueeze(target[:, 1:], [2]))
     )
-    fluid.optimizer.Adam(0.02, grad_clip=fluid.clip.GradientClipByGlobalNorm(1.0)).minimize(loss)
+    fluid.optimizer.Adam(0.01, grad_clip=fluid.clip.GradientClipByGlobalNorm(1.0)).minimize(loss)
 search = fluid.Program()
 with fluid.program_guard(search), fluid.unique_name.guard():
     source, first = encoded()
@@ -66,7 +66,7 @@ with fluid.program_guard(search), fluid.unique_name.guard():
     source = decoder.tile_beam_merge_with_batch(source, BEAMS)
     beams, _ = layers.dynamic_decode(decoder, first, max_step_num=12, source=source)
 
-exe = train(loss, lambda: batch(32), 250)
+exe = train(loss, lambda: batch(32), 600)
 test = batch(100)
 (found,) = exe.run(search, {"source": test["source"]}, [beams])
 print(

@@ -88,10 +88,10 @@ class Audit {
     const Contents first = Trial(kFirstPoison);
     for (const auto& [id, bytes] : Trial(kSecondPoison)) CompareRuns(id, first.at(id), bytes);
     const OpDef& def = *step_.call.def;
-    for (const auto& [input_slot, output_slot] : def.in_place) {
+    for (const auto& [input_slot, output_slot] : step_.in_place) {
       const auto& inputs = step_.call.inputs[def.InputIndex(input_slot)];
       const auto& outputs = step_.call.outputs[def.OutputIndex(output_slot)];
-      if (inputs.empty() || outputs.size() != 1 || !MayShare(inputs[0], outputs[0])) continue;
+      if (inputs.empty() || outputs.empty() || !MayShare(inputs[0], outputs[0])) continue;
       for (const auto& [id, bytes] : Trial(kFirstPoison, inputs[0], outputs[0])) {
         OARLOCK_CHECK_AS(kKernelFault, bytes == first.at(id), "the kernel ", step_.kernel_name,
                          " gives another ", names_[id], " when ", output_slot,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "framework/profiler.h"
+#include "framework/standing_run.h"
 #include "platform/flags.h"
 #include "platform/interrupt.h"
 #include "platform/logging.h"
@@ -54,6 +56,11 @@ void DropValueWithoutRows(Variable& variable) {
 }
 
 }  // namespace
+
+PlanSettings PlanSettings::Now() {
+  return {flags::UseMkldnn(), flags::AllowTf32(), flags::CheckNanInf(), NumThreads(),
+          flags::Optimizations()};
+}
 
 std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, uint64_t random_key,
                                       RunReport& report, AroundKernels around) const {
@@ -109,6 +116,15 @@ std::vector<Variable> ScopedPlan::Run(Scope& scope, const NamedValues& feeds, ui
   return values;
 }
 
+struct Operator::Latest {
+  PlanSettings settings;
+  std::shared_ptr<const ScopedPlan> scoped;
+  std::shared_ptr<Segment> segment;
+  std::optional<StandingRun> run;
+};
+
+Operator::~Operator() { delete latest_.load(); }
+
 Operator::Operator(OpDesc desc) : desc_(std::make_shared<OpDesc>(std::move(desc))) {
   GetOp(desc_->type);
   try {
@@ -120,11 +136,12 @@ Operator::Operator(OpDesc desc) : desc_(std::make_shared<OpDesc>(std::move(desc)
 }
 
 RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) {
+  delete latest_.exchange(nullptr);
+  const PlanSettings settings = PlanSettings::Now();
   std::shared_ptr<const ScopedPlan> scoped;
   {
     const std::scoped_lock lock(mutex_);
-    auto& entry =
-        plans_[{place.name, place.device, NumThreads(), flags::AllowTf32(), flags::CheckNanInf()}];
+    auto& entry = plans_[{place.name, place.device, settings}];
     if (!entry) {
       const PlaceChoice choice{place.name, true, DeviceOf(place)};
       const Strings stored = Unique(desc_->OutputNames());
@@ -135,7 +152,26 @@ RunReport Operator::Run(Scope& scope, const Place& place, AroundKernels around) 
   RunReport report;
   report.plan = scoped;
   scoped->Run(scope, {}, scoped->plan.uses_random() ? NextGlobalKey() : 0, report, around);
+  if (report.segments() == 1 && !settings.check_nan_inf &&
+      StandingRun::Suits(*report.segment(0), scoped->plan.graph())) {
+    delete latest_.exchange(new Latest{settings, scoped, report.segment(0)});
+  }
   return report;
+}
+
+bool Operator::Repeat(Scope& scope) {
+  std::unique_ptr<Latest> latest(latest_.exchange(nullptr));
+  if (!latest || latest->settings != PlanSettings::Now() || profiler::IsEnabled() || LogEnabled(2))
+    return false;
+  const Plan& plan = latest->scoped->plan;
+  if (!latest->run) latest->run.emplace(*latest->segment, plan.graph(), latest->scoped->stored);
+  if (!latest->run->CopyIn(scope)) return false;
+  UseThreads(latest->settings.threads);
+  latest->run->RunAndStore(scope, plan.uses_random() ? NextGlobalKey() : 0);
+  // A Run in the meantime may have been on another place.
+  Latest* none = nullptr;
+  if (latest_.compare_exchange_strong(none, latest.get())) std::ignore = latest.release();
+  return true;
 }
 
 Executor::Executor(Place place, bool sketch)
@@ -159,8 +195,7 @@ Executor::Result Executor::Run(const Program& program, Scope& scope, const Named
 
 std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
                                                     const Strings& fetches) {
-  Key key{program.id(),       program.revision(),  fetches, flags::UseMkldnn(), NumThreads(),
-          flags::AllowTf32(), flags::CheckNanInf()};
+  Key key{program.id(), program.revision(), fetches, PlanSettings::Now()};
   const std::scoped_lock lock(mutex_);
   const auto found =
       std::find_if(plans_.begin(), plans_.end(), [&](const auto& p) { return p.first == key; });
@@ -184,7 +219,7 @@ std::shared_ptr<const ScopedPlan> Executor::PlanFor(const Program& program,
   }
   stored = Unique(std::move(stored));
   PlaceChoice place{place_.name, true, device_};
-  if (place_.name == kCpu) place = {std::string(key.use_mkldnn ? kMkldnn : kCpu), false};
+  if (place_.name == kCpu) place = {std::string(key.settings.use_mkldnn ? kMkldnn : kCpu), false};
   const std::shared_ptr<const ScopedPlan> scoped(
       new ScopedPlan{{BuildGraph(block.ops(), stored, fetches), frozen, place}, stored});
 

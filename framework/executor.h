@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 
 #include "framework/plan.h"
@@ -11,6 +12,18 @@ namespace oarlock {
 // Called with the part of a run that touches no Scope. Python releases its lock around that.
 using AroundKernels = FunctionRef<void(FunctionRef<void()>)>;
 inline constexpr auto kDirectly = [](FunctionRef<void()> work) { work(); };
+
+// The flags that a Plan is made for.
+struct PlanSettings {
+  static PlanSettings Now();
+  auto operator<=>(const PlanSettings&) const = default;
+
+  bool use_mkldnn;
+  bool allow_tf32;
+  bool check_nan_inf;
+  int threads;
+  uint32_t optimizations;
+};
 
 // A Plan, and the names under which its leading outputs go back into a Scope.
 struct ScopedPlan {
@@ -27,14 +40,26 @@ class Operator {
  public:
   explicit Operator(OpDesc desc);
 
+  Operator(const Operator&) = delete;
+  Operator& operator=(const Operator&) = delete;
+  ~Operator();
+
   const OpDesc& desc() const { return *desc_; }
   RunReport Run(Scope& scope, const Place& place, AroundKernels around = kDirectly);
 
+  // Does what the latest Run did, on its place, at a fraction of the cost. Returns false, having
+  // done nothing, unless the tensors are small and nothing but their contents has changed.
+  bool Repeat(Scope& scope);
+
  private:
+  struct Latest;
+
   std::shared_ptr<OpDesc> desc_;
   std::mutex mutex_;
-  // By place, device, number of threads, FLAGS_allow_tf32 and FLAGS_check_nan_inf.
-  std::map<std::tuple<std::string, int, int, bool, bool>, std::shared_ptr<const ScopedPlan>> plans_;
+  // By place, device and settings.
+  std::map<std::tuple<std::string, int, PlanSettings>, std::shared_ptr<const ScopedPlan>> plans_;
+  // Whoever uses it takes it out, so no lock is held while a kernel runs.
+  std::atomic<Latest*> latest_ = nullptr;
 };
 
 // Runs Programs, and keeps the Plans of the latest ones. On the CPU it takes the fastest host
@@ -58,10 +83,7 @@ class Executor {
     uint64_t program;
     uint64_t revision;
     Strings fetches;
-    bool use_mkldnn;
-    int threads;
-    bool allow_tf32;
-    bool check_nan_inf;
+    PlanSettings settings;
     bool operator==(const Key&) const = default;
   };
 

@@ -64,6 +64,10 @@ const Layout& PrepareContext::KeepLayout(std::string_view slot) {
   return Input(slot).layout;
 }
 
+void PrepareContext::KeepLayouts(std::string_view slot) {
+  choices_.input_layouts[def().InputIndex(slot)] = std::nullopt;
+}
+
 void PrepareContext::SetOutputLayout(std::string_view slot, Layout layout) {
   choices_.output_layouts[def().OutputIndex(slot)] = std::move(layout);
 }
@@ -71,6 +75,10 @@ void PrepareContext::SetOutputLayout(std::string_view slot, Layout layout) {
 Kernel PrepareContext::ViewOf(std::string_view slot) {
   choices_.viewed_input = static_cast<int>(def().InputIndex(slot));
   return [](const KernelContext& /*ctx*/) {};
+}
+
+void PrepareContext::AllowInPlace(std::string_view input, std::string_view output) {
+  choices_.in_place.emplace_back(input, output);
 }
 
 void PrepareContext::RequireScratch(size_t bytes) {
@@ -95,6 +103,13 @@ void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_vi
   const std::scoped_lock lock(Table().mutex);
   Table().kernels[std::string(op_type)].push_back(
       {std::string(kCpu), dtypes, std::string(name), std::move(prepare), false, true});
+}
+
+void RegisterTuned(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                   std::string_view name, Prepare prepare) {
+  const std::scoped_lock lock(Table().mutex);
+  Table().kernels[std::string(op_type)].push_back(
+      {std::string(place), dtypes, std::string(name), std::move(prepare), false, false, true});
 }
 
 void RegisterView(std::string_view op_type, Prepare prepare) {

@@ -63,6 +63,9 @@ class KernelContext : public OpContext {
 // A prepared kernel. Threads share it, so it must not change what it captured.
 using Kernel = std::function<void(const KernelContext&)>;
 
+// Slots of an input and an output.
+using InPlacePairs = std::vector<std::pair<std::string, std::string>>;
+
 // A kernel's view of one set of shapes. Input(slot).layout tells how an input lies in memory now.
 // Unless the kernel says otherwise here, it gets plain inputs and writes plain outputs.
 class PrepareContext : public OpContext {
@@ -84,13 +87,25 @@ class PrepareContext : public OpContext {
   // that is slower than the CPU's should then decline.
   bool place_was_asked_for() const { return place_was_asked_for_; }
 
+  // What the Plan knows of the step beyond its call.
+  struct Surroundings {
+    std::span<const OpCall> fused;  // The calls that a pass has merged into it, in order.
+    Layout wanted_layout;           // That of the first output which would spare its reader a copy.
+  };
+  Surroundings surroundings;
+
   // The Plan converts the input first, if it must.
   void RequireLayout(std::string_view slot, Layout layout);
   // Takes the input as it lies.
   const Layout& KeepLayout(std::string_view slot);
+  // Likewise, each tensor of a list.
+  void KeepLayouts(std::string_view slot);
   void SetOutputLayout(std::string_view slot, Layout layout);
   // The first output is this input's memory. Returns the kernel, which has nothing to do.
   Kernel ViewOf(std::string_view slot);
+
+  // Beyond what the op allows: this kernel is right when the first tensors of these share memory.
+  void AllowInPlace(std::string_view input, std::string_view output);
 
   void RequireScratch(size_t bytes);
   // Refines the kernel's name in reports, say with the implementation that a library chose.
@@ -101,8 +116,9 @@ class PrepareContext : public OpContext {
   void AllowReplay() { choices_.replayable = true; }
 
   struct Choices {
-    std::map<size_t, Layout> input_layouts;
+    std::map<size_t, std::optional<Layout>> input_layouts;  // Nothing where any will do.
     std::map<size_t, Layout> output_layouts;
+    InPlacePairs in_place;
     int viewed_input = -1;
     size_t scratch_bytes = 0;
     std::string detail;
@@ -127,6 +143,7 @@ struct KernelDef {
   Prepare prepare;
   bool is_view = false;
   bool is_shortcut = false;
+  bool is_tuned = false;
 };
 
 // The kernels of one op, place and dtype are tried in the order of their registration.
@@ -140,6 +157,11 @@ void RegisterKernel(std::string_view op_type, std::string_view place, DataTypes 
 // op's data.
 void RegisterShortcut(std::string_view op_type, DataTypes dtypes, std::string_view name,
                       Prepare prepare);
+
+// A host kernel that the Executor tries before all others, and that is passed over wherever a place
+// was asked for. It takes only the cases in which it is the faster.
+void RegisterTuned(std::string_view op_type, std::string_view place, DataTypes dtypes,
+                   std::string_view name, Prepare prepare);
 
 // A kernel that always returns ViewOf, and so serves the memory of any device.
 void RegisterView(std::string_view op_type, Prepare prepare);

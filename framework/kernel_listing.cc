@@ -50,6 +50,7 @@ Listing ListingOf(const OpDef& def) {
   };
   if (def.control != nullptr) list_everywhere("control");
   for (const KernelDef& kernel : KernelsOf(def.type)) {
+    if (kernel.is_tuned) continue;
     if (kernel.is_view) list_everywhere(kernel.name);
     for (const DataType dtype : kernel.dtypes.List()) {
       listing.try_emplace({kernel.place, dtype}, Join({def.type, "/", kernel.name}));

@@ -15,6 +15,17 @@ namespace {
 
 constexpr int kMaxBlockDepth = 64;
 
+constexpr std::pair<Optimization, void (*)(Segment&)> kRewrites[] = {
+    {Optimization::kDropDeadSteps, DropDeadSteps},
+    {Optimization::kFuseBias, FuseBias},
+    {Optimization::kKeepHalves, KeepHalves},
+    {Optimization::kSkipRoundTrips, SkipRoundTrips},
+    {Optimization::kFuseBatchNorm, FuseBatchNorm},
+    {Optimization::kFuseCrossEntropy, FuseCrossEntropy},
+    {Optimization::kRecompute, Recompute},
+    {Optimization::kFuseElementwise, FuseElementwise},
+};
+
 struct NoMetas final : ValueTable {
   const TensorMeta& Meta(ValueId /*id*/) const override {
     Fail(ErrorKind::kState, {"a control op reads variables, not their metas"});
@@ -23,7 +34,7 @@ struct NoMetas final : ValueTable {
 
 }  // namespace
 
-void RunReport::Add(const std::shared_ptr<const Segment>& segment, bool newly_bound) {
+void RunReport::Add(const std::shared_ptr<Segment>& segment, bool newly_bound) {
   if (seen_.insert(segment.get()).second) segments_.push_back(segment);
   if (newly_bound) ++newly_bound_;
 }
@@ -33,8 +44,15 @@ std::vector<KernelUse> RunReport::Kernels() const {
   for (const auto& segment : segments_) {
     for (const Step& step : segment->steps) {
       if (step.skipped) continue;
-      uses.push_back({step.source->desc->type, step.place.name, KernelTypeOf(step.call, *segment),
-                      step.kernel_name});
+      KernelUse& use =
+          uses.emplace_back(KernelUse{step.source->desc->type, step.place.name,
+                                      KernelTypeOf(step.call, *segment), step.kernel_name});
+      for (const OpCall& call : step.fused) use.fused.push_back(call.def->type);
+      ForEachValue(step.call.outputs, [&](ValueId id) {
+        use.results.emplace_back(segment->Meta(id), segment->placements[id].kind);
+      });
+      use.scratch_bytes = step.scratch_bytes;
+      use.step = &step;
     }
   }
   return uses;
@@ -175,9 +193,9 @@ std::shared_ptr<Segment> Plan::SegmentAt(size_t begin, std::span<const Variable>
     auto segment = std::make_shared<Segment>(
         LowerSegment(graph_, begin, checks_finite_ ? begin + 1 : graph_.ops.size(), frame, place_,
                      [&](const std::string& name) { return ExplainMissing(name); }));
-    DropDeadSteps(*segment);
-    FuseBias(*segment);
-    KeepHalves(*segment);
+    for (const auto& [optimization, pass] : kRewrites) {
+      if (flags::Optimizes(optimization)) pass(*segment);
+    }
     ChooseKernels(*segment);
     PlanReplays(*segment);
     PlanMemory(*segment, graph_);

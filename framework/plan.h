@@ -13,16 +13,21 @@ struct KernelUse {
   std::string place;
   DataType dtype;
   std::string name;
+  Strings fused;
+  std::vector<std::pair<TensorMeta, Placement::Kind>> results;
+  size_t scratch_bytes = 0;
+  const void* step = nullptr;  // Tells it from the others.
 };
 
 // What a run leaves to tell. It holds on to the segments, so that recording costs a run nothing.
 class RunReport {
  public:
-  void Add(const std::shared_ptr<const Segment>& segment, bool newly_bound);
+  void Add(const std::shared_ptr<Segment>& segment, bool newly_bound);
 
   // In the order of their first run, without the steps that had nothing to do.
   std::vector<KernelUse> Kernels() const;
   size_t segments() const { return segments_.size(); }
+  const std::shared_ptr<Segment>& segment(size_t index) const { return segments_[index]; }
   size_t newly_bound() const { return newly_bound_; }
   size_t arena_bytes() const;
 
@@ -31,7 +36,7 @@ class RunReport {
   std::shared_ptr<const void> plan;
 
  private:
-  std::vector<std::shared_ptr<const Segment>> segments_;
+  std::vector<std::shared_ptr<Segment>> segments_;
   std::set<const Segment*> seen_;
   size_t newly_bound_ = 0;
 };

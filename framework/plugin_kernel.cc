@@ -94,9 +94,10 @@ const OarlockTensor* Input(OarlockCall& call, const char* slot, int64_t index) {
   const TensorMeta& meta = call.context.Input(slot, index);
   if (call.running != nullptr)
     return Describe(call, meta, meta.layout, &call.running->InputTensor(slot, index));
-  return Describe(call, meta,
-                  call.preparing->choices().input_layouts[call.context.def().InputIndex(slot)],
-                  nullptr);
+  auto& layouts = call.preparing->choices().input_layouts;
+  const auto& layout =
+      layouts.try_emplace(call.context.def().InputIndex(slot), Layout{}).first->second;
+  return Describe(call, meta, layout.value_or(meta.layout), nullptr);
 }
 
 const OarlockTensor* Output(OarlockCall& call, const char* slot, int64_t index) {

@@ -15,6 +15,7 @@ struct Event {
   std::string origin;
   Clock::time_point start;
   Clock::time_point end;
+  const void* step;  // As in KernelUse.
   int64_t thread;
 };
 

@@ -10,6 +10,9 @@ namespace oarlock {
 
 // Which place's kernels are tried before the CPU's.
 struct PlaceChoice {
+  // Whether an Executor is free to take whatever runs fastest on the host.
+  bool takes_tuned() const { return !asked_for && name == kMkldnn; }
+
   std::string name{kCpu};
   bool asked_for = true;
   Device* device = nullptr;
@@ -19,7 +22,8 @@ struct PlaceChoice {
 struct Step {
   OpCall call;
   const GraphOp* source = nullptr;
-  PlaceChoice place;  // Once a kernel is chosen: that kernel's.
+  PlaceChoice place;          // Once a kernel is chosen: that kernel's.
+  std::vector<OpCall> fused;  // The calls that a pass has merged into it.
 
   Kernel kernel;
   std::string kernel_name;
@@ -27,6 +31,7 @@ struct Step {
   bool transfers = false;     // It only copies between devices.
   bool skipped = false;       // It is a view, or all its outputs are empty.
   bool replayable = false;
+  InPlacePairs in_place;  // The op's, and the kernel's.
   size_t scratch_bytes = 0;
   size_t scratch_offset = 0;
 };

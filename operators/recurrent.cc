@@ -8,25 +8,6 @@
 namespace oarlock {
 namespace {
 
-// Gives the next states from a step's input and the states before. The first is the output.
-using Cell = std::function<Values(Value, const Values&)>;
-
-// Returns each state at every step, and leaves the last ones in `states`.
-Values Unroll(const Batch& batch, Value inputs, Values& states, bool reverse, const Cell& cell) {
-  const Values steps = Unstacked(inputs);
-  const Values live = Unstacked(Leading(batch.live, 3));
-  std::vector<Values> history(states.size(), Values(steps.size()));
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const size_t t = reverse ? steps.size() - 1 - i : i;
-    const Values next = cell(steps[t], states);
-    for (size_t k = 0; k < states.size(); ++k)
-      history[k][t] = states[k] = Where(live[t], next[k], states[k]);
-  }
-  Values stacks;
-  for (size_t k = 0; k < states.size(); ++k) stacks.push_back(Stacked(history[k], states[k]));
-  return stacks;
-}
-
 Value Tanh(Value x) { return Call("tanh", {x}); }
 Values Gates(Value x, int64_t count) { return Split(x, 1, Ints(count, x.shape()[1] / count)); }
 
@@ -86,7 +67,7 @@ void RunLayer(Builder& b, const std::vector<std::pair<const char*, const char*>>
                          ? b.In(initial)
                          : Full(b, {batch.count, b.Output(result).shape[1]}, x.dtype(), 0));
   }
-  const Values results = Unroll(batch, batch.Align(x), states, b.Bool("is_reverse"), cell);
+  const Values results = Unroll(batch.live, batch.Align(x), states, b.Bool("is_reverse"), cell);
   for (size_t k = 0; k < slots.size(); ++k) b.Set(slots[k].second, batch.Restore(results[k]));
   SetWorkspaces(b);
 }
@@ -192,11 +173,6 @@ void InferStack(ShapeContext& ctx) {
 Values StackStep(const std::string& mode, Value x, Value recurrent, const Values& states) {
   if (mode == "RNN_TANH") return {Tanh(x + recurrent)};
   if (mode == "RNN_RELU") return {Call("relu", {x + recurrent})};
-  if (mode == "LSTM") {
-    const Values sums = Gates(x + recurrent, 4);
-    const Value cell = Sigmoid(sums[1]) * states[1] + Sigmoid(sums[0]) * Tanh(sums[2]);
-    return {Sigmoid(sums[3]) * Tanh(cell), cell};
-  }
   const Values now = Gates(x, 3);
   const Values past = Gates(recurrent, 3);
   const Value update = Sigmoid(now[1] + past[1]);
@@ -209,16 +185,26 @@ Value RunCell(const Builder& b, const Batch& batch, Value x, int64_t cell,
   const Values& weights = b.Ins("WeightList");
   const size_t first_bias = weights.size() / 2 + 2 * cell;
   const Value rows = Reshape(x, {batch.steps * batch.count, x.shape()[2]});
-  const Value inputs = Matmul(rows, SwapLastAxes(weights[2 * cell])) + weights[first_bias];
-  const Value recurrent = SwapLastAxes(weights[2 * cell + 1]);
+  const bool is_lstm = b.String("mode") == "LSTM";
+  const Value bias = is_lstm ? weights[first_bias] + weights[first_bias + 1] : weights[first_bias];
+  const Value sums = Matmul(rows, SwapLastAxes(weights[2 * cell])) + bias;
+  const Value inputs = Reshape(sums, WithSize(x.shape(), 2, sums.shape()[1]));
+  const bool reverse = cell % Directions(b) == 1;
   Values states;
   for (const Value& all : b.Ins("PreState")) states.push_back(Unstacked(all)[cell]);
-  const Values results =
-      Unroll(batch, Reshape(inputs, WithSize(x.shape(), 2, inputs.shape()[1])), states,
-             cell % Directions(b) == 1, [&](Value step, const Values& before) {
-               return StackStep(b.String("mode"), step,
-                                Matmul(before[0], recurrent) + weights[first_bias + 1], before);
-             });
+  Values results;
+  if (is_lstm) {
+    results = CallAll("prim.lstm_steps",
+                      {inputs, weights[2 * cell + 1], states[0], states[1], batch.live},
+                      {{"reverse", reverse}});
+    states = {results[1], results[2]};
+  } else {
+    const Value recurrent = SwapLastAxes(weights[2 * cell + 1]);
+    results = Unroll(batch.live, inputs, states, reverse, [&](Value step, const Values& before) {
+      return StackStep(b.String("mode"), step,
+                       Matmul(before[0], recurrent) + weights[first_bias + 1], before);
+    });
+  }
   for (size_t k = 0; k < states.size(); ++k) finals[k].push_back(states[k]);
   return results[0];
 }
@@ -284,6 +270,21 @@ OpDeclaration Stack(OpDeclaration op) {
 }
 
 }  // namespace
+
+Values Unroll(Value is_live, Value inputs, Values& states, bool reverse, const Cell& cell) {
+  const Values steps = Unstacked(inputs);
+  const Values live = Unstacked(Leading(is_live, 3));
+  std::vector<Values> history(states.size(), Values(steps.size()));
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const size_t t = reverse ? steps.size() - 1 - i : i;
+    const Values next = cell(steps[t], states);
+    for (size_t k = 0; k < states.size(); ++k)
+      history[k][t] = states[k] = Where(live[t], next[k], states[k]);
+  }
+  Values stacks;
+  for (size_t k = 0; k < states.size(); ++k) stacks.push_back(Stacked(history[k], states[k]));
+  return stacks;
+}
 
 GruStep StepGru(const Builder& b, Value input, Value state, Value weight,
                 FunctionRef<Value(std::string_view, Value)> activate) {

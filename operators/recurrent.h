@@ -8,6 +8,13 @@ namespace oarlock {
 // Where the sigmoid of Paddle's layers over a LoD stops rising.
 inline constexpr double kLargestLogit = 13;
 
+// Gives the next states from a step's input and the states before. The first is the output.
+using Cell = std::function<Values(Value, const Values&)>;
+
+// Returns each state at every step, and leaves the last ones in `states`. Where `is_live`, of
+// [steps, count], is false, a sequence keeps its states.
+Values Unroll(Value is_live, Value inputs, Values& states, bool reverse, const Cell& cell);
+
 struct GruStep {
   Value gates;  // Update and reset.
   Value reset_state;

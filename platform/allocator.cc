@@ -42,6 +42,12 @@ MemoryBlock CachingHostAllocator::Allocate(size_t bytes) {
       cache_.erase(fit);
       return block;
     }
+    // Shapes that grow would otherwise leave a large block of every size class behind.
+    if (fit != cache_.begin() && std::prev(fit)->first >= kHugePage) {
+      const auto outgrown = cache_.extract(std::prev(fit));
+      cached_bytes_ -= outgrown.key();
+      std::free(outgrown.mapped());
+    }
   }
   void* data = AllocateFromSystem(size);
   if (data == nullptr) {

@@ -3,6 +3,7 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include "platform/errors.h"
@@ -35,11 +36,37 @@ DEFINE_validator(oarlock_allocator_cache_mb, kNotNegative);
 namespace oarlock {
 namespace {
 
+// In the order of Optimization.
+constexpr std::array kOptimizations{
+    "oarlock_merge_steps",        "oarlock_drop_dead_steps", "oarlock_skip_round_trips",
+    "oarlock_fuse_bias",          "oarlock_keep_halves",     "oarlock_fuse_batch_norm",
+    "oarlock_fuse_cross_entropy", "oarlock_recompute",       "oarlock_fuse_elementwise",
+    "oarlock_reuse_memory",       "oarlock_winograd",        "oarlock_patch_convolution",
+    "oarlock_blocked_matmul",     "oarlock_vector_norms"};
+
+// Does for each of them what DEFINE_bool does.
+struct Switches {
+  Switches() {
+    for (size_t i = 0; i < kOptimizations.size(); ++i) {
+      is_on.at(i) = defaults.at(i) = true;
+      const gflags::FlagRegisterer flag(kOptimizations.at(i), "true or false", __FILE__,
+                                        &is_on.at(i), &defaults.at(i));
+    }
+  }
+
+  std::array<bool, kOptimizations.size()> is_on{};
+  std::array<bool, kOptimizations.size()> defaults{};
+} switches;
+
 const std::vector<std::string>& FlagNames() {
-  static const std::vector<std::string> names = {
-      "FLAGS_use_mkldnn",         "FLAGS_num_threads",   "FLAGS_binding_cache_size",
-      "FLAGS_allocator_cache_mb", "FLAGS_check_kernels", "FLAGS_check_nan_inf",
-      "FLAGS_allow_tf32",         "FLAGS_replay",        "FLAGS_v"};
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all{
+        "FLAGS_use_mkldnn",         "FLAGS_num_threads",   "FLAGS_binding_cache_size",
+        "FLAGS_allocator_cache_mb", "FLAGS_check_kernels", "FLAGS_check_nan_inf",
+        "FLAGS_allow_tf32",         "FLAGS_replay",        "FLAGS_v"};
+    for (const std::string own : kOptimizations) all.push_back("FLAGS" + own.substr(own.find('_')));
+    return all;
+  }();
   return names;
 }
 
@@ -52,6 +79,16 @@ gflags::CommandLineFlagInfo Find(const std::string& name) {
 }
 
 }  // namespace
+
+bool flags::Optimizes(Optimization optimization) {
+  return switches.is_on.at(static_cast<size_t>(optimization));
+}
+
+uint32_t flags::Optimizations() {
+  uint32_t bits = 0;
+  for (const bool is_on : switches.is_on) bits = 2 * bits + (is_on ? 1 : 0);
+  return bits;
+}
 
 bool flags::UseMkldnn() { return FLAGS_oarlock_use_mkldnn; }
 bool flags::CheckKernels() { return FLAGS_oarlock_check_kernels; }

@@ -6,7 +6,28 @@
 
 namespace oarlock {
 
+// What a Plan does for speed or memory alone. Each has a flag, listed in docs/optimization.md.
+enum class Optimization : uint8_t {
+  kMergeSteps,
+  kDropDeadSteps,
+  kSkipRoundTrips,
+  kFuseBias,
+  kKeepHalves,
+  kFuseBatchNorm,
+  kFuseCrossEntropy,
+  kRecompute,
+  kFuseElementwise,
+  kReuseMemory,
+  kWinograd,
+  kPatchConvolution,
+  kBlockedMatmul,
+  kVectorNorms,
+};
+
 namespace flags {
+bool Optimizes(Optimization optimization);
+// A bit for each that is on.
+uint32_t Optimizations();
 bool UseMkldnn();
 bool CheckKernels();
 bool CheckNanInf();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "framework/executor.h"
+#include "framework/profiler.h"
 #include "framework/registry.h"
 #include "platform/cpu_features.h"
 #include "platform/flags.h"
@@ -229,12 +230,63 @@ std::map<std::string, size_t> CountOutputs(const OpHandle& op, Scope& scope) {
   return counts;
 }
 
+class OperatorHandle {
+ public:
+  explicit OperatorHandle(const OpDesc& desc) : op_(desc) {}
+
+  void Run(Scope& scope, py::handle place) {
+    if (place.is(place_) && py::getattr(place, name_key_).is(name_) &&
+        py::getattr(place, device_key_).is(device_) && op_.Repeat(scope)) {
+      return;
+    }
+    const Place chosen = PlaceFrom(place);
+    place_ = {};
+    report_ = op_.Run(scope, chosen, kWithoutGil);
+    name_ = py::getattr(place, name_key_);
+    device_ = py::getattr(place, device_key_);
+    place_ = py::reinterpret_borrow<py::object>(place);
+  }
+
+  RunReport last_report() const { return report_; }
+
+ private:
+  Operator op_;
+  // The place of the latest run, and what it then held.
+  py::object place_;
+  py::object name_;
+  py::object device_;
+  py::object name_key_ = py::reinterpret_steal<py::object>(PyUnicode_InternFromString("name"));
+  py::object device_key_ = py::reinterpret_steal<py::object>(PyUnicode_InternFromString("device"));
+  RunReport report_;
+};
+
+// Beside kernels(). It uses up the profiler's events for the microseconds of each.
+py::list DescribeSteps(const RunReport& report) {
+  std::map<const void*, std::chrono::duration<double, std::micro>> times;
+  for (const profiler::Event& event : profiler::TakeEvents())
+    times[event.step] += event.end - event.start;
+  py::list records;
+  for (const KernelUse& use : report.Kernels()) {
+    py::list results;
+    for (const auto& [meta, kind] : use.results) {
+      const bool is_in_place =
+          kind == Placement::Kind::kShared || kind == Placement::Kind::kReplaces;
+      const size_t bytes =
+          IsKnown(meta.shape) && !is_in_place ? ByteSize(meta.dtype, meta.shape) : 0;
+      results.append(py::make_tuple(meta.shape, meta.layout, bytes));
+    }
+    records.append(py::make_tuple(use.fused, results, use.scratch_bytes, times[use.step].count()));
+  }
+  return records;
+}
+
 void BindRunning(py::module_& module) {
   py::class_<RunReport>(module, "RunReport")
       .def_property_readonly("segments", &RunReport::segments)
       .def_property_readonly("newly_bound", &RunReport::newly_bound)
       .def_readonly("replayed", &RunReport::replayed)
       .def_property_readonly("arena_bytes", &RunReport::arena_bytes)
+      .def("steps", DescribeSteps)
       .def("kernels", [](const RunReport& self) {
         py::list records;
         for (const KernelUse& use : self.Kernels()) {
@@ -243,11 +295,10 @@ void BindRunning(py::module_& module) {
         return records;
       });
 
-  py::class_<Operator>(module, "Operator")
-      .def(py::init([](const OpHandle& op) { return std::make_unique<Operator>(*op.desc); }))
-      .def("run", [](Operator& self, Scope& scope, py::handle place) {
-        return self.Run(scope, PlaceFrom(place), kWithoutGil);
-      });
+  py::class_<OperatorHandle>(module, "Operator")
+      .def(py::init([](const OpHandle& op) { return std::make_unique<OperatorHandle>(*op.desc); }))
+      .def("run", &OperatorHandle::Run)
+      .def("last_report", &OperatorHandle::last_report);
 
   py::class_<Executor>(module, "Executor")
       .def(py::init([](py::handle place, bool sketch) {

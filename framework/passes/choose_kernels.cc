@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "framework/passes/dataflow.h"
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
 #include "framework/storage.h"
@@ -7,9 +8,33 @@
 namespace oarlock {
 namespace {
 
+// For each value, the layout from which its only reader would pass it on plain without a copy.
+std::vector<Layout> WantedLayouts(Segment& segment) {
+  const Dataflow flow(segment);
+  std::vector<Layout> wanted(segment.metas.size());
+  for (auto step = segment.steps.rbegin(); step != segment.steps.rend(); ++step) {
+    const bool transposes = Is(&*step, op_names::kTranspose);
+    if (!transposes && !Is(&*step, op_names::kCast) && !Is(&*step, op_names::kMul) &&
+        !Is(&*step, op_names::kReshape)) {
+      continue;
+    }
+    const ValueId input = InputOf(*step);
+    const Layout& after = wanted[ResultOf(*step)];
+    if (flow.OnlyReader(input) == nullptr) continue;
+    if (transposes) {
+      const Ints& axes = std::get<Ints>(step->call.attrs.at("axes").variant());
+      wanted[input] = axes;
+      for (size_t i = 0; i < after.size(); ++i) wanted[input][i] = axes[after[i]];
+    } else if (segment.Meta(input).shape == segment.Meta(ResultOf(*step)).shape) {
+      wanted[input] = after;
+    }
+  }
+  return wanted;
+}
+
 class KernelChooser {
  public:
-  explicit KernelChooser(Segment& segment) : segment_(segment) {}
+  explicit KernelChooser(Segment& segment) : segment_(segment), wanted_(WantedLayouts(segment)) {}
 
   void Run() {
     for (Step& step : std::exchange(segment_.steps, {})) {
@@ -76,21 +101,31 @@ class KernelChooser {
     return entry->second;
   }
 
+  // Tuned kernels come first, then the place's, then the CPU's. The turn -1 never comes.
+  static int TurnOf(const KernelDef& kernel, const PlaceChoice& place) {
+    if (kernel.is_tuned) return place.takes_tuned() ? 0 : -1;
+    return kernel.place == place.name ? 1 : kernel.place == kCpu ? 2 : -1;
+  }
+
   PrepareContext::Choices Prepare(Step& step) {
     const DataType dtype = KernelTypeOf(step.call, segment_);
     const std::vector<KernelDef> kernels = KernelsOf(step.call.def->type);
-    for (const std::string& place : {step.place.name, std::string(kCpu)}) {
+    PrepareContext::Surroundings surroundings{step.fused};
+    if (const auto& first = step.call.outputs[0]; !first.empty() && first[0] < std::ssize(wanted_))
+      surroundings.wanted_layout = wanted_[first[0]];
+    for (const int turn : {0, 1, 2}) {
       for (const KernelDef& kernel : kernels) {
-        if (kernel.place != place || !kernel.dtypes.Has(dtype)) continue;
+        if (TurnOf(kernel, step.place) != turn || !kernel.dtypes.Has(dtype)) continue;
         PrepareContext context(step.call, segment_, step.place.asked_for,
-                               place == kCpu ? nullptr : step.place.device,
+                               kernel.place == kCpu ? nullptr : step.place.device,
                                step.source->desc.get());
+        context.surroundings = surroundings;
         step.kernel = kernel.prepare(context);
         if (!step.kernel) continue;
         const std::string& detail = context.choices().detail;
         step.kernel_name =
             Join({step.call.def->type, "/", kernel.name, detail.empty() ? "" : ":", detail});
-        step.place = {place, step.place.asked_for, context.device()};
+        step.place = {kernel.place, step.place.asked_for, context.device()};
         return std::move(context.choices());
       }
     }
@@ -107,7 +142,8 @@ class KernelChooser {
     for (size_t slot = 0; slot < step.call.inputs.size(); ++slot) {
       for (ValueId& id : step.call.inputs[slot]) {
         if (id == kNoValue) continue;
-        id = InLayout(id, choices.input_layouts[slot], origin);
+        const auto& layout = choices.input_layouts.try_emplace(slot, Layout{}).first->second;
+        if (layout) id = InLayout(id, *layout, origin);
         if (!is_view) id = OnDevice(id, step.place.device, origin);
       }
     }
@@ -127,11 +163,14 @@ class KernelChooser {
 
     step.skipped = all_empty || is_view;
     step.replayable = choices.replayable;
+    step.in_place = step.call.def->in_place;
+    for (auto& pair : choices.in_place) step.in_place.push_back(std::move(pair));
     step.scratch_bytes = step.skipped ? 0 : choices.scratch_bytes;
     segment_.steps.push_back(std::move(step));
   }
 
   Segment& segment_;
+  std::vector<Layout> wanted_;
   std::map<std::pair<ValueId, Ints>, ValueId> copies_;
   std::map<std::pair<ValueId, Device*>, ValueId> transfers_;
   std::map<ValueId, Origin> producers_;

@@ -1,10 +1,13 @@
 #include <algorithm>
 
 #include "framework/passes/passes.h"
+#include "platform/flags.h"
 
 namespace oarlock {
 
 void DropDeadSteps(Segment& segment) {
+  // Other passes leave their leftovers to this one.
+  if (!flags::Optimizes(Optimization::kDropDeadSteps)) return;
   std::vector<bool> needed(segment.metas.size());
   for (const auto& port : segment.outputs) needed[port.value] = true;
   std::vector<Step> kept;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "framework/passes/op_names.h"
@@ -92,7 +93,10 @@ class HalfKeeper {
     for (auto* side : {&call.inputs, &call.outputs})
       ReplaceWide(*side, [&](ValueId id) { return AddLike(id, half); });
     for (const KernelDef& kernel : KernelsOf(call.def->type)) {
-      if (kernel.place != step.place.name || !kernel.dtypes.Has(half)) continue;
+      if (kernel.place != step.place.name || !kernel.dtypes.Has(half) ||
+          (segment_.device == nullptr && !(kernel.is_tuned && step.place.takes_tuned()))) {
+        continue;
+      }
       PrepareContext probe(call, segment_, step.place.asked_for, step.place.device);
       if (kernel.prepare(probe)) return true;
     }
@@ -128,7 +132,8 @@ class HalfKeeper {
 }  // namespace
 
 void KeepHalves(Segment& segment) {
-  if (segment.device == nullptr) return;
+  const auto is_half = [](const TensorMeta& meta) { return kHalves.Has(meta.dtype); };
+  if (std::ranges::none_of(segment.metas, is_half)) return;
   HalfKeeper(segment).Run();
   DropDeadSteps(segment);
 }

@@ -6,6 +6,7 @@
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
 #include "framework/summary.h"
+#include "platform/flags.h"
 
 namespace oarlock {
 namespace {
@@ -171,11 +172,12 @@ class Lowerer final : public Lowering, public Summarizer {
       if (!kernel.dtypes.Has(dtype) || (kernel.place != kCpu && kernel.place != place_.name))
         continue;
       if (kernel.is_shortcut && place_.device != nullptr) continue;
+      if (kernel.is_tuned && !place_.takes_tuned()) continue;
       // Once steps are laid out it is too late to decompose or widen, so learn now if it declines.
       PrepareContext probe(call, *this, place_.asked_for,
                            kernel.place == kCpu ? nullptr : place_.device);
-      const bool has_no_other_way =
-          !call.def->decompose && (Widened(dtype) == dtype || kernel.place == kCpu);
+      const bool has_no_other_way = !kernel.is_tuned && !call.def->decompose &&
+                                    (Widened(dtype) == dtype || kernel.place == kCpu);
       if (has_no_other_way || kernel.prepare(probe)) return true;
     }
     return false;
@@ -260,7 +262,8 @@ class Lowerer final : public Lowering, public Summarizer {
       const Step& earlier = segment_.steps[index];
       if (earlier.call.attrs == call.attrs) return earlier.call.outputs;
     }
-    if (!call.def->random) alike.push_back(segment_.steps.size());
+    if (!call.def->random && flags::Optimizes(Optimization::kMergeSteps))
+      alike.push_back(segment_.steps.size());
     return segment_.steps.emplace_back(Step{std::move(call), source_, place_}).call.outputs;
   }
 

@@ -6,21 +6,37 @@
 namespace oarlock::op_names {
 
 inline constexpr std::string_view kAdd = "prim.add";
+inline constexpr std::string_view kAddAlongAxis = "prim.add_along_axis";
+inline constexpr std::string_view kBatchNorm = "prim.batch_norm";
+inline constexpr std::string_view kBatchNormGrad = "prim.batch_norm_grad";
 inline constexpr std::string_view kBranch = "conditional_block";
 inline constexpr std::string_view kCast = "prim.cast";
 inline constexpr std::string_view kConv = "prim.conv";
 inline constexpr std::string_view kCopy = "prim.copy";
 inline constexpr std::string_view kFill = "prim.fill";
 inline constexpr std::string_view kFillLike = "fill_any_like";
+inline constexpr std::string_view kLogSoftmax = "log_softmax";
+inline constexpr std::string_view kLogSoftmaxGrad = "log_softmax_grad";
 inline constexpr std::string_view kMatmul = "prim.matmul";
+inline constexpr std::string_view kMul = "prim.mul";
 inline constexpr std::string_view kReadFromArray = "read_from_array";
+inline constexpr std::string_view kRelu = "relu";
+inline constexpr std::string_view kReluGrad = "relu_grad";
 inline constexpr std::string_view kReshape = "prim.reshape";
 inline constexpr std::string_view kSnapshot = "prim.snapshot";
 inline constexpr std::string_view kSum = "sum";
 inline constexpr std::string_view kSumArrays = "prim.sum_arrays";
+inline constexpr std::string_view kTakeAlongAxis = "prim.take_along_axis";
 inline constexpr std::string_view kTranspose = "prim.transpose";
 inline constexpr std::string_view kWhile = "while";
 inline constexpr std::string_view kWriteToArray = "write_to_array";
+
+// Passes alone make these. They are in no registry and no Program, and have tuned kernels only.
+inline constexpr std::string_view kChain = "fused.chain";
+inline constexpr std::string_view kRectifiedNorm = "fused.batch_norm_relu";
+inline constexpr std::string_view kRectifiedNormGrad = "fused.batch_norm_relu_grad";
+inline constexpr std::string_view kLogSoftmaxAt = "fused.log_softmax_at";
+inline constexpr std::string_view kLogSoftmaxAtGrad = "fused.log_softmax_at_grad";
 
 // These run even if nothing reads their outputs.
 inline constexpr std::string_view kWithEffects[] = {"print", "py_func"};

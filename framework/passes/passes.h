@@ -16,12 +16,29 @@ Segment LowerSegment(const Graph& graph, size_t begin, size_t limit,
 // Drops the steps and the optional outputs that nothing reads.
 void DropDeadSteps(Segment& segment);
 
+// Skips a cast to a dtype that loses nothing, and back.
+void SkipRoundTrips(Segment& segment);
+
 // Folds the addition of a bias into the convolution or matrix product before it.
 void FuseBias(Segment& segment);
 
-// Where a step on a device stands alone between the casts that widen an op of 16-bit floats, lets a
+// Where a step stands alone between the casts that widen an op of 16-bit floats, lets a
 // 16-bit kernel do it without them. Such a kernel computes in float32 too.
 void KeepHalves(Segment& segment);
+
+// Folds a relu, and the addition of a residual before it, into a batch norm and its gradient.
+void FuseBatchNorm(Segment& segment);
+
+// Where only one element of each row of a log_softmax is read, computes that and its gradient
+// without the rest.
+void FuseCrossEntropy(Segment& segment);
+
+// Where the backward pass needs both the input and the result of a fused norm, keeps only the input
+// and applies the norm again.
+void Recompute(Segment& segment);
+
+// Makes one step of each run of elementwise steps, which then passes over memory once.
+void FuseElementwise(Segment& segment);
 
 // Prepares a kernel for every step, and converts layouts and moves values between the host and the
 // device where neighbours disagree. The segment's outputs end up plain.

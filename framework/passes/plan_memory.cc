@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <bit>
+#include <set>
 
 #include "framework/passes/passes.h"
 #include "platform/allocator.h"
+#include "platform/flags.h"
 
 namespace oarlock {
 namespace {
@@ -15,21 +18,58 @@ struct ArenaBuffer {
   size_t* offset;
 };
 
+// The buffers that have their offsets, in a tree over the steps at which they are born. Each node
+// knows the last step that a buffer below it reaches, so a search passes over those that are dead.
+class PlacedBuffers {
+ public:
+  explicit PlacedBuffers(size_t steps) : born_(std::bit_ceil(steps)), reach_(2 * born_.size()) {}
+
+  void Add(const ArenaBuffer& buffer) {
+    born_[buffer.first_step].push_back(&buffer);
+    for (size_t node = born_.size() + buffer.first_step; node > 0; node /= 2)
+      reach_[node] = std::max(reach_[node], buffer.last_step + 1);
+  }
+
+  // The starts and ends of those that live at some time with `buffer`, in order.
+  std::vector<std::pair<size_t, size_t>> Beside(const ArenaBuffer& buffer) const {
+    std::vector<std::pair<size_t, size_t>> taken;
+    Search(1, 0, born_.size(), buffer, taken);
+    std::ranges::sort(taken);
+    return taken;
+  }
+
+ private:
+  void Search(size_t node, size_t first, size_t count, const ArenaBuffer& buffer,
+              std::vector<std::pair<size_t, size_t>>& taken) const {
+    if (first > buffer.last_step || reach_[node] <= buffer.first_step) return;
+    if (count > 1) {
+      Search(2 * node, first, count / 2, buffer, taken);
+      return Search(2 * node + 1, first + count / 2, count / 2, buffer, taken);
+    }
+    for (const ArenaBuffer* other : born_[first]) {
+      if (other->last_step >= buffer.first_step)
+        taken.emplace_back(*other->offset, AlignUp(*other->offset + other->bytes));
+    }
+  }
+
+  std::vector<std::vector<const ArenaBuffer*>> born_;
+  std::vector<size_t> reach_;
+};
+
 // Largest first, each at the lowest offset that is free for its whole life. Returns the total.
-size_t PackArena(std::vector<ArenaBuffer> buffers) {
+size_t PackArena(std::vector<ArenaBuffer> buffers, size_t steps) {
   std::stable_sort(buffers.begin(), buffers.end(),
                    [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
-  std::multimap<size_t, const ArenaBuffer*> placed;
+  PlacedBuffers placed(steps);
   size_t total = 0;
   for (const ArenaBuffer& buffer : buffers) {
-    size_t offset = 0;
-    for (const auto& [start, other] : placed) {
-      if (other->last_step < buffer.first_step || buffer.last_step < other->first_step) continue;
+    size_t offset = flags::Optimizes(Optimization::kReuseMemory) ? 0 : AlignUp(total);
+    for (const auto& [start, end] : placed.Beside(buffer)) {
       if (offset + buffer.bytes <= start) break;
-      offset = std::max(offset, AlignUp(start + other->bytes));
+      offset = std::max(offset, end);
     }
     *buffer.offset = offset;
-    placed.emplace(offset, &buffer);
+    placed.Add(buffer);
     total = std::max(total, offset + buffer.bytes);
     OARLOCK_CHECK_AS(kMemory, total < (size_t{1} << 62), "cannot allocate ", total, " bytes");
   }
@@ -65,7 +105,7 @@ class MemoryPlanner {
     }
     for (auto& [device, all] : buffers) {
       (device != nullptr ? segment_.device_arena_bytes : segment_.arena_bytes) =
-          PackArena(std::move(all));
+          PackArena(std::move(all), segment_.steps.size());
     }
   }
 
@@ -90,17 +130,20 @@ class MemoryPlanner {
       if (step.viewed != kNoValue) values_[step.call.outputs[0][0]].owner = OwnerOf(step.viewed);
       ForEachValue(step.call, [&](ValueId id) { MemoryOf(id).last_step = index; });
     }
-    for (const auto& port : segment_.outputs) MemoryOf(port.value).escapes = true;
+    for (const auto& port : segment_.outputs) {
+      MemoryOf(port.value).escapes = true;
+      ports_.emplace(port.value, port.graph_value);
+    }
   }
 
   // The input that the op may overwrite with `output`, if nothing reads its memory afterwards.
   ValueId Overwritable(const Step& step, size_t index, ValueId output) {
     const OpDef& def = *step.call.def;
     const TensorMeta& result = segment_.Meta(output);
-    for (const auto& [input_slot, output_slot] : def.in_place) {
+    for (const auto& [input_slot, output_slot] : step.in_place) {
       const auto& inputs = step.call.inputs[def.InputIndex(input_slot)];
-      if (inputs.empty() || step.call.outputs[def.OutputIndex(output_slot)] != std::vector{output})
-        continue;
+      const auto& outputs = step.call.outputs[def.OutputIndex(output_slot)];
+      if (inputs.empty() || outputs.empty() || outputs[0] != output) continue;
       const ValueId input = inputs[0];
       const TensorMeta& source = segment_.Meta(input);
       int readers = 0;
@@ -117,10 +160,7 @@ class MemoryPlanner {
   bool ReplacesInScope(ValueId input, ValueId output) const {
     if (values_[input].graph_input == kNoValue) return false;
     const GraphValue& old = graph_.values[values_[input].graph_input];
-    return old.needed_until <= segment_.end &&
-           std::any_of(segment_.outputs.begin(), segment_.outputs.end(), [&](const auto& port) {
-             return port.value == output && port.graph_value == old.replaced_by;
-           });
+    return old.needed_until <= segment_.end && ports_.contains({output, old.replaced_by});
   }
 
   Placement Place(const Step& step, size_t index, ValueId id) {
@@ -129,8 +169,10 @@ class MemoryPlanner {
     const ValueId input = Overwritable(step, index, id);
     if (input != kNoValue && ReplacesInScope(input, id)) return {.kind = kReplaces, .other = input};
     if (values_[id].escapes) return {.kind = kOwn};
-    if (input == kNoValue || segment_.placements[OwnerOf(input)].kind != kArena)
+    if (input == kNoValue || segment_.placements[OwnerOf(input)].kind != kArena ||
+        !flags::Optimizes(Optimization::kReuseMemory)) {
       return {.kind = kArena};
+    }
     MemoryOf(input).last_step = values_[id].last_step;
     values_[id].owner = OwnerOf(input);
     return {.kind = kShared, .other = input};
@@ -139,6 +181,7 @@ class MemoryPlanner {
   Segment& segment_;
   const Graph& graph_;
   std::vector<Life> values_;
+  std::set<std::pair<ValueId, ValueId>> ports_;  // Each output, and its value in the graph.
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ TileLoop VectorLoop(DataType dtype) {
   return dtype == DataType::kFloat32 ? &VectorTile<kFunctor, float> : &VectorTile<kFunctor, double>;
 }
 
-Kernel PrepareFloats(PrepareContext& ctx) {
+TileLoop FloatLoop(std::string_view wanted, DataType dtype) {
   static constexpr std::pair<std::string_view, TileLoop (*)(DataType)> kLoops[] = {
       {"prim.add", VectorLoop<functors::kAdd>},
       {"prim.sub", VectorLoop<functors::kSub>},
@@ -74,10 +74,9 @@ Kernel PrepareFloats(PrepareContext& ctx) {
       {"prim.less", VectorLoop<functors::kLess>},
       {"prim.less_equal", VectorLoop<functors::kLessEqual>}};
   for (const auto& [type, loop] : kLoops) {
-    if (type == ctx.def().type)
-      return PrepareElementwise(ctx, {"X", "Y"}, loop(ctx.Input("X").dtype));
+    if (type == wanted) return loop(dtype);
   }
-  return {};
+  return nullptr;
 }
 
 template <class T, bool kIsVector, int kStepX, int kStepY>
@@ -113,9 +112,9 @@ void WhereTile(const Tile& tile) {
   WhereRows<T, false, 0, 0>(tile);
 }
 
-Kernel PrepareWhere(PrepareContext& ctx) {
-  return PrepareElementwise(ctx, {"X", "Y", "Condition"},
-                            VisitSize(ctx.Input("X").dtype, OARLOCK_FOR_TYPE(WhereTile)));
+TileLoop LoopOf(std::string_view type, DataType dtype) {
+  if (type == "prim.where") return VisitSize(dtype, OARLOCK_FOR_TYPE(WhereTile));
+  return FloatTypes::kSet.Has(dtype) ? FloatLoop(type, dtype) : nullptr;
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE
@@ -125,8 +124,13 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::cpu {
 namespace {
 
-HWY_EXPORT(PrepareFloats);
-HWY_EXPORT(PrepareWhere);
+HWY_EXPORT(LoopOf);
+
+Kernel PrepareVector(PrepareContext& ctx) {
+  return PrepareElementwise(
+      ctx, ctx.Has("Condition") ? Strings{"X", "Y", "Condition"} : Strings{"X", "Y"},
+      VectorTileLoop(ctx.def().type, ctx.Input("X").dtype));
+}
 
 using UnorderedTypes = Types<int32_t, int64_t, uint64_t, Complex64, Complex128>;
 
@@ -142,11 +146,15 @@ void RegisterScalar(std::string_view type) {
 
 template <const auto& kFunctor, class ScalarTypes>
 void RegisterBoth(std::string_view type) {
-  RegisterKernel(type, kCpu, FloatTypes::kSet, "vector", OARLOCK_DISPATCH(PrepareFloats));
+  RegisterKernel(type, kCpu, FloatTypes::kSet, "vector", PrepareVector);
   RegisterScalar<kFunctor, ScalarTypes>(type);
 }
 
 }  // namespace
+
+TileLoop VectorTileLoop(std::string_view type, DataType dtype) {
+  return HWY_DYNAMIC_DISPATCH(LoopOf)(type, dtype);
+}
 
 OARLOCK_REGISTER() {
   RegisterBoth<functors::kAdd, UnorderedTypes>("prim.add");
@@ -165,7 +173,7 @@ OARLOCK_REGISTER() {
   RegisterScalar<functors::kBitwiseAnd, IntegerTypes>("prim.bitwise_and");
   RegisterScalar<functors::kBitwiseOr, IntegerTypes>("prim.bitwise_or");
   RegisterScalar<functors::kBitwiseXor, IntegerTypes>("prim.bitwise_xor");
-  RegisterKernel("prim.where", kCpu, kAnyType, "vector", OARLOCK_DISPATCH(PrepareWhere));
+  RegisterKernel("prim.where", kCpu, kAnyType, "vector", PrepareVector);
 }
 
 }  // namespace oarlock::cpu

@@ -13,6 +13,9 @@
 #define OARLOCK_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// For a short loop over vectors that must stay in registers.
+#define OARLOCK_UNROLL _Pragma("GCC unroll 16")
+
 #include "platform/vector_targets.h"
 // After the choice of targets.
 #include <hwy/foreach_target.h>

@@ -8,6 +8,9 @@ namespace oarlock::cpu {
 template <class T>
 struct MatrixView {
   MatrixView Transposed() const { return {data, columns, rows, column_step, row_step}; }
+  MatrixView Block(int64_t row, int64_t column, int64_t height, int64_t width) const {
+    return {data + row * row_step + column * column_step, height, width, row_step, column_step};
+  }
 
   const T* data;
   int64_t rows;

@@ -20,7 +20,8 @@ Kernel CopyFromView(PrepareContext& ctx, const Layout& layout, const Ints& strid
   const TensorMeta& out = ctx.Output("Out");
   ctx.KeepLayout("X");
   ctx.SetOutputLayout("Out", layout);
-  const StridedLoop copy = StridedCopy(out.dtype, out.shape, Strides(out.shape, layout), strides);
+  const StridedLoop copy =
+      StridedCopy(out.dtype, out.shape, Strides(out.shape, layout), strides).WalkAcrossInput();
   return [copy, offset](const KernelContext& run) {
     copy.Run(run.OutputTensor("Out").mutable_raw(), {run.InputTensor("X").raw() + offset});
   };

@@ -40,11 +40,12 @@ struct Box {
 };
 
 // Calls visit(tag, window, offset in the result, first lane) for all lanes of each window of an
-// image: by whole vectors, and then one by one.
+// image: by whole vectors, then by narrow ones, and then one by one.
 template <class T, class Visitor>
 HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit) {
   const hn::ScalableTag<T> wide;
   const auto width = static_cast<int64_t>(hn::Lanes(wide));
+  constexpr int64_t kNarrow = 16 / sizeof(T);
   int64_t result = 0;
   for (const Pooling::Span& d : pool.spans[0]) {
     for (const Pooling::Span& h : pool.spans[1]) {
@@ -52,6 +53,8 @@ HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit) {
         const Box box{d, h, w, pool.height, pool.width, pool.lanes};
         int64_t lane = 0;
         for (; lane + width <= box.lanes; lane += width) visit(wide, box, result + lane, lane);
+        for (; lane + kNarrow <= box.lanes; lane += kNarrow)
+          visit(hn::CappedTag<T, kNarrow>(), box, result + lane, lane);
         for (; lane < box.lanes; ++lane) visit(hn::CappedTag<T, 1>(), box, result + lane, lane);
         result += box.lanes;
       }
@@ -174,8 +177,10 @@ HWY_EXPORT(PrepareFloatPool);
 
 Pooling::Pooling(PrepareContext& ctx) : is_max(ctx.String("mode") == "max") {
   const TensorMeta& x = ctx.Input("X");
-  const bool channels_last = x.layout == ChannelsLast(x.rank());
-  const Layout layout = channels_last ? x.layout : Layout{};
+  // Vectors run across the channels, which is worth a transposition where there are enough.
+  const bool channels_last =
+      x.layout == ChannelsLast(x.rank()) || (!ctx.place_was_asked_for() && x.shape[1] >= 16);
+  const Layout layout = channels_last ? ChannelsLast(x.rank()) : Layout{};
   for (const SlotDef& slot : ctx.def().inputs) ctx.RequireLayout(slot.name, layout);
   ctx.SetOutputLayout(ctx.def().outputs.front().name, layout);
 

@@ -10,7 +10,7 @@ namespace oarlock::cpu {
 // The windows of prim.pool over a stack of images whose pixels each hold `lanes` values: one in the
 // plain layout, and every channel where channels are last.
 struct Pooling {
-  // Sets the layouts of the op, or of its gradient: channels last if X has them so, else plain.
+  // Sets the layouts of the op, or of its gradient: channels last or plain.
   explicit Pooling(PrepareContext& ctx);
 
   using Span = functors::PoolSpan;

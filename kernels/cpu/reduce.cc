@@ -2,6 +2,7 @@
 // does not depend on the number of threads.
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "framework/complex.h"
 #include "kernels/cpu/types.h"
@@ -53,7 +54,10 @@ T ReduceRow(const T* x, int64_t count) {
       OARLOCK_INDEPENDENT
       for (int64_t k = 0; k < kWidth; ++k) lanes[k] = kFunctor(lanes[k], x[i + k]);
     }
-    for (const T lane : lanes) total = kFunctor(total, lane);
+    OARLOCK_UNROLL for (int64_t half = kWidth / 2; half > 0; half /= 2) {
+      for (int64_t k = 0; k < half; ++k) lanes[k] = kFunctor(lanes[k], lanes[k + half]);
+    }
+    total = kFunctor(total, lanes[0]);
   }
   for (; i < count; ++i) total = kFunctor(total, x[i]);
   return total;
@@ -118,7 +122,13 @@ std::vector<ReducePass> PlanPasses(const TensorMeta& x, const Shape& result) {
     int64_t begin = end;
     while (begin > 0 && to[begin - 1] == 1) --begin;
     ReducePass pass{Numel(from, 0, begin), Numel(from, begin, end), Numel(to, end, x.rank())};
-    for (; pass.size > 1; pass.size = pass.chunks()) passes.push_back(pass);
+    // Short rows are first added as longer ones, which fill the vectors.
+    const bool is_narrow = pass.inner > 1 && pass.inner < 128 && pass.size >= 256;
+    const int64_t fold = is_narrow ? std::gcd(pass.size, 16) : 1;
+    for (ReducePass wide{pass.outer, pass.size / fold, pass.inner * fold}; wide.size > 1;
+         wide.size = wide.chunks())
+      passes.push_back(wide);
+    if (fold > 1) passes.push_back({pass.outer, fold, pass.inner});
     end = begin - 1;
   }
   if (passes.empty()) passes.push_back({1, 1, x.numel()});

@@ -1,8 +1,9 @@
-// softmax, log_softmax and their gradients.
+// softmax, log_softmax, one element of each row of that, and their gradients.
 #include <cmath>
 #include <limits>
 #include <numbers>
 
+#include "kernels/cpu/indices.h"
 #include "kernels/cpu/types.h"
 #include "kernels/cpu/unary.h"
 #include "platform/parallel.h"
@@ -24,17 +25,17 @@ template <class T>
 struct Line {
   // Calls visit(offset, count) for each pack.
   template <class Visitor>
-  HWY_INLINE void Each(const Visitor& visit) const {
-    for (int64_t i = 0; i < size; i += is_row ? kWidth<T> : 1) {
-      visit(i * stride, is_row ? std::min(kWidth<T>, size - i) : lanes);
-    }
+  HWY_INLINE HWY_FLATTEN void Each(const Visitor& visit) const {
+    int64_t i = 0;
+    for (; is_row && i + kWidth<T> <= size; i += kWidth<T>) visit(i, kWidth<T>);
+    for (; i < size; i += is_row ? kWidth<T> : 1) visit(i * stride, is_row ? size - i : lanes);
   }
 
   HWY_INLINE Pack<T> Max(const T* x) const {
     Pack<T> most = -kInfinity;
     Each([&](int64_t at, int64_t count) HWY_ATTR {
       const Pack<T> value = FirstOr(Load(x + at, count), count, most);
-      most = If(value > most, value, most);
+      most = EitherLarger(value, most);
     });
     return is_row ? MaxOfLanes(most) : most;
   }
@@ -62,7 +63,7 @@ struct Line {
 
 // A NaN need not reach the maximum: it reaches every result through the sum.
 template <class T>
-void Forward(const Line<T>& line, bool is_log, const T* x, T* out) {
+HWY_FLATTEN void Forward(const Line<T> line, bool is_log, const T* x, T* out) {
   const Pack<T> most = line.Max(x);
   const Pack<T> sum = line.Sum([&](int64_t at, int64_t count) HWY_ATTR {
     const Pack<T> shifted = Load(x + at, count) - most;
@@ -78,7 +79,7 @@ void Forward(const Line<T>& line, bool is_log, const T* x, T* out) {
 }
 
 template <class T>
-void Backward(const Line<T>& line, bool is_log, const T* out, const T* grad, T* result) {
+HWY_FLATTEN void Backward(const Line<T> line, bool is_log, const T* out, const T* grad, T* result) {
   const Pack<T> sum = line.Sum([&](int64_t at, int64_t count) HWY_ATTR {
     return is_log ? Load(grad + at, count) : Load(grad + at, count) * Load(out + at, count);
   });
@@ -93,6 +94,7 @@ template <class T>
 Kernel PrepareSoftmax(PrepareContext& ctx) {
   const UnarySlots slots(ctx.def());
   const AxisSplit split(ctx.Input(slots.input).shape, ctx.Int("axis"));
+  ctx.AllowInPlace(slots.is_gradient() ? slots.grad : slots.input, slots.output);
   return [slots, split, is_log = slots.forward_type == "log_softmax"](const KernelContext& run) {
     const T* input = run.In<T>(slots.input);
     const T* grad = run.In<T>(slots.grad);
@@ -115,6 +117,56 @@ Kernel PrepareSoftmax(PrepareContext& ctx) {
   };
 }
 
+// Norms holds each row's maximum, and the logarithm of its sum of exponentials less that.
+void PickLogSoftmax(const KernelContext& run) {
+  const int64_t size = run.Input("X").shape.back();
+  const float* rows = run.In<float>("X");
+  const auto* index = run.In<int64_t>("Index");
+  float* out = run.Out<float>("Out");
+  float* norms = run.Out<float>("Norms");
+  ParallelFor(
+      run.Input("Index").numel(), GrainFor(4 * size), [&](int64_t begin, int64_t end) HWY_ATTR {
+        const Line<float> line{size, 1, 1, true};
+        for (int64_t row = begin; row < end; ++row) {
+          const float* x = rows + row * size;
+          const Lanes most = line.Max(x);
+          const Lanes log_sum = Log(line.Sum(
+              [&](int64_t at, int64_t count) HWY_ATTR { return Exp(Load(x + at, count) - most); }));
+          Store(x[CheckedIndex(index[row], size)] - most - log_sum, out + row, 1);
+          Store(most, norms + 2 * row, 1);
+          Store(log_sum, norms + 2 * row + 1, 1);
+        }
+      });
+}
+
+void PickLogSoftmaxGradient(const KernelContext& run) {
+  const int64_t size = run.Input("X").shape.back();
+  const float* x = run.In<float>("X");
+  const auto* index = run.In<int64_t>("Index");
+  const float* norms = run.In<float>("Norms");
+  const float* grad = run.In<float>("Out@GRAD");
+  float* result = run.Out<float>("X@GRAD");
+  ParallelFor(run.Input("Index").numel(), GrainFor(4 * size),
+              [&](int64_t begin, int64_t end) HWY_ATTR {
+                for (int64_t row = begin; row < end; ++row) {
+                  const Lanes most = norms[2 * row];
+                  const Lanes log_sum = norms[2 * row + 1];
+                  const Lanes factor = -grad[row];
+                  ForEachPack(size, [&, first = row * size](int64_t at, auto count) HWY_ATTR {
+                    Store(Exp(Load(x + first + at, count) - most - log_sum) * factor,
+                          result + first + at, count);
+                  });
+                  result[row * size + CheckedIndex(index[row], size)] += grad[row];
+                }
+              });
+}
+
+Kernel PreparePick(PrepareContext& ctx) {
+  if (!ctx.Has("Norms")) return PickLogSoftmax;
+  ctx.AllowInPlace("X", "X@GRAD");
+  return PickLogSoftmaxGradient;
+}
+
 Kernel PrepareFloatSoftmax(PrepareContext& ctx) { return PrepareSoftmax<float>(ctx); }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE
@@ -124,8 +176,11 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::cpu {
 
 HWY_EXPORT(PrepareFloatSoftmax);
+HWY_EXPORT(PreparePick);
 
 OARLOCK_REGISTER() {
+  for (const char* type : {"fused.log_softmax_at", "fused.log_softmax_at_grad"})
+    RegisterTuned(type, kCpu, {DataType::kFloat32}, "vector", OARLOCK_DISPATCH(PreparePick));
   for (const char* type : {"softmax", "softmax_grad", "log_softmax", "log_softmax_grad"}) {
     RegisterKernel(type, kCpu, {DataType::kFloat32}, "vector",
                    OARLOCK_DISPATCH(PrepareFloatSoftmax));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/cpu/panels.h"
 #include "kernels/cpu/types.h"
 #include "platform/parallel.h"
 
@@ -15,6 +16,12 @@ template <class T>
 void CopyTile(const Tile& tile) {
   const int64_t to_step = tile.steps[0];
   const int64_t from_step = tile.steps[1];
+  if (sizeof(T) == sizeof(float) && to_step == 1 && from_step > 1 && tile.row_steps[1] == 1 &&
+      std::min(tile.rows, tile.count) >= kWidestPack) {
+    // Vectors move bits unchanged, whatever they stand for.
+    return PanelLoops::Best().copy({tile.Row<float>(1, 0), tile.rows, tile.count, 1, from_step},
+                                   tile.Row<float>(0, 0), tile.row_steps[0]);
+  }
   // A transposition reads in strips, whose cache lines then serve the following rows too.
   const int64_t strip = from_step > 1 ? 64 : tile.count;
   for (int64_t first = 0; first < tile.count; first += strip) {
@@ -61,6 +68,13 @@ StridedLoop::StridedLoop(const Shape& shape, const std::vector<Operand>& operand
   if (axes_.size() < 2) axes_.resize(2);
 }
 
+StridedLoop& StridedLoop::WalkAcrossInput() {
+  const auto inner = std::ranges::find(axes_, 1, [](const Axis& axis) { return axis.strides[1]; });
+  if (inner != axes_.end() && inner > axes_.begin())
+    std::rotate(axes_.begin() + 1, inner, inner + 1);
+  return *this;
+}
+
 void StridedLoop::Run(std::byte* output, std::initializer_list<const std::byte*> inputs) const {
   Tile whole{.data = {output}, .steps = axes_[0].strides, .row_steps = axes_[1].strides};
   size_t next = 1;
@@ -68,18 +82,26 @@ void StridedLoop::Run(std::byte* output, std::initializer_list<const std::byte*>
   ParallelFor(numel_, kGrain, [&](int64_t begin, int64_t end) { RunRange(whole, begin, end); });
 }
 
-void StridedLoop::RunRange(Tile whole, int64_t begin, int64_t end) const {
+void StridedLoop::RunPart(std::byte* part, const std::byte* input, int64_t begin,
+                          int64_t end) const {
+  RunRange({.data = {part, const_cast<std::byte*>(input)},
+            .steps = axes_[0].strides,
+            .row_steps = axes_[1].strides},
+           begin, end, begin);
+}
+
+void StridedLoop::RunRange(Tile whole, int64_t begin, int64_t end, int64_t skipped) const {
   const int64_t width = axes_[0].size;
   while (begin < end) {
     Tile tile = whole;
     int64_t rest = begin;
+    std::array<int64_t, kMostOperands> offsets{-skipped};
     for (const Axis& axis : axes_) {
       const int64_t index = rest % axis.size;
       rest /= axis.size;
-      for (size_t i = 0; i < kMostOperands; ++i) {
-        tile.data[i] += index * axis.strides[i] * element_bytes_[i];
-      }
+      for (size_t i = 0; i < kMostOperands; ++i) offsets[i] += index * axis.strides[i];
     }
+    for (size_t i = 0; i < kMostOperands; ++i) tile.data[i] += offsets[i] * element_bytes_[i];
     tile.count = std::min(width - begin % width, end - begin);
     if (tile.count == width) {
       tile.rows = std::min(axes_[1].size - begin / width % axes_[1].size, (end - begin) / width);

@@ -24,6 +24,9 @@ struct Tile {
 
 using TileLoop = void (*)(const Tile&);
 
+// Of prim.where, or of a binary primitive on floats. Null where it has no loop on vectors.
+TileLoop VectorTileLoop(std::string_view type, DataType dtype);
+
 // Walks several strided operands in step, in the memory order of the first, on all threads. All
 // broadcasting happens here, so that typed loops see nothing but tiles.
 class StridedLoop {
@@ -35,7 +38,13 @@ class StridedLoop {
 
   StridedLoop(const Shape& shape, const std::vector<Operand>& operands, TileLoop loop);
 
+  // Gives up the output's order, so that a tile spans the innermost axis of the first input too.
+  // RunPart is then of no use.
+  StridedLoop& WalkAcrossInput();
+
   void Run(std::byte* output, std::initializer_list<const std::byte*> inputs) const;
+  // Only the output's elements [begin, end), on this thread. `part` is where those go.
+  void RunPart(std::byte* part, const std::byte* input, int64_t begin, int64_t end) const;
 
  private:
   struct Axis {
@@ -43,7 +52,8 @@ class StridedLoop {
     std::array<int64_t, kMostOperands> strides{};
   };
 
-  void RunRange(Tile whole, int64_t begin, int64_t end) const;
+  // `whole` points at the output's element `skipped`.
+  void RunRange(Tile whole, int64_t begin, int64_t end, int64_t skipped = 0) const;
 
   std::vector<Axis> axes_;  // Innermost first; at least two.
   std::array<int64_t, kMostOperands> element_bytes_{};

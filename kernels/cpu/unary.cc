@@ -16,16 +16,21 @@ void UnarySlots::Require(PrepareContext& ctx, const Layout& layout) const {
   ctx.SetOutputLayout(output, layout);
 }
 
-Kernel PrepareMap(PrepareContext& ctx, MapLoop loop) {
-  const UnarySlots slots(ctx.def());
-  slots.Require(ctx, ctx.Input(slots.input).layout);
+Parameters ParametersOf(const OpContext& ctx) {
   Parameters parameters{};
   size_t next = 0;
   for (const AttrDef& attr : ctx.def().attrs) {
     parameters.at(next++) = attr.type == AttrType::kBool ? static_cast<double>(ctx.Bool(attr.name))
                                                          : ctx.Float(attr.name);
   }
-  return [slots, parameters, loop](const KernelContext& run) {
+  return parameters;
+}
+
+Kernel PrepareMap(PrepareContext& ctx, MapLoop loop) {
+  const UnarySlots slots(ctx.def());
+  slots.Require(ctx, ctx.Input(slots.input).layout);
+  if (slots.is_gradient()) ctx.AllowInPlace(slots.grad, slots.output);
+  return [slots, parameters = ParametersOf(ctx), loop](const KernelContext& run) {
     const Tensor& input = run.InputTensor(slots.input);
     const std::byte* grad = slots.is_gradient() ? run.InputTensor(slots.grad).raw() : nullptr;
     std::byte* output = run.OutputTensor(slots.output).mutable_raw();

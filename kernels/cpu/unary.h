@@ -23,12 +23,13 @@ struct UnarySlots {
 
 // An activation's attributes, in the order of their declaration.
 using Parameters = std::array<double, 4>;
+Parameters ParametersOf(const OpContext& ctx);
 
 // Maps the elements [begin, end). `grad` is null in a forward op.
 using MapLoop = void (*)(const Parameters&, const std::byte* input, const std::byte* grad,
                          std::byte* output, int64_t begin, int64_t end);
 
-// Of an op of functors/activation.inc, in float32 or float64.
+// Of an op of functors/activation.inc, in float32 or float64. Null for any other op.
 MapLoop ActivationLoop(std::string_view type, DataType dtype, bool backward);
 
 Kernel PrepareMap(PrepareContext& ctx, MapLoop loop);

@@ -50,19 +50,21 @@ struct NormalDraw {
   bool is_truncated;
 };
 
+// Two neighbours share one draw of 64 bits.
 struct KeepDraw {
   OARLOCK_SHARED bool operator()(uint64_t key, uint64_t i) const {
-    return Uniform(key, i) >= chance;
+    return (RandomBits(key, i / 2) >> (i % 2 * 32) & 0xFFFFFFFF) >= least_kept;
   }
 
-  double chance;
+  uint64_t least_kept;  // Up to 2^32, which keeps none.
 };
 
 // Returns visit(draw) for the op's attributes and the element type T.
 template <class T, class Visitor>
 auto VisitDraw(std::string_view distribution, double a, double b, const Visitor& visit) {
   if constexpr (std::is_same_v<T, bool>) {
-    return visit(KeepDraw{a});
+    return visit(
+        KeepDraw{static_cast<uint64_t>(std::ceil(std::fmin(std::fmax(a, 0), 1) * 0x1p32))});
   } else {
     if (distribution != "uniform") return visit(NormalDraw{a, b, distribution != "normal"});
     // Rounding must not reach the open end.

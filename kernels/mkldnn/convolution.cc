@@ -11,13 +11,13 @@ constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 struct Convolution {
   Convolution(PrepareContext& ctx, const Shape& image_shape, Shape filter_shape,
               const Shape& result_shape)
-      : filter(std::move(filter_shape)) {
+      : dtype(ctx.Input("X").dtype), filter(std::move(filter_shape)) {
     const Window window = Window::Of(ctx);
     const Layout layout = ChannelsLast(window.rank() + 2);
     UseLayout(ctx, layout, {"X", "Y"});
     if (ctx.Has("Filter")) ctx.SetOutputLayout("Out", layout);
-    image = Dense(image_shape, layout);
-    result = Dense(result_shape, layout);
+    image = Dense(image_shape, layout, dtype);
+    result = Dense(result_shape, layout, dtype);
     if (window.groups > 1) {
       filter[0] /= window.groups;
       filter.insert(filter.begin(), window.groups);
@@ -33,7 +33,7 @@ struct Convolution {
             dnnl::prop_kind::forward_training,
             kDirect,
             image,
-            AnyFormat(filter),
+            AnyFormat(filter, dtype),
             bias,
             result,
             strides,
@@ -44,6 +44,7 @@ struct Convolution {
   }
   bool HasNegativePads() const { return !IsKnown(before) || !IsKnown(after); }
 
+  DataType dtype;
   Desc image;
   Desc result;
   Shape filter;
@@ -57,7 +58,8 @@ struct Convolution {
 class PackedFilter {
  public:
   PackedFilter(PrepareContext& ctx, const Shape& shape, Desc format)
-      : reorder_(ctx, Dense(shape), format), bytes_(format.get_size()) {
+      : reorder_(ctx, Dense(shape, {}, ctx.Input("Filter").dtype), format),
+        bytes_(format.get_size()) {
     const std::vector<uint8_t> blob = format.get_blob();
     key_.assign(blob.begin(), blob.end());
   }
@@ -79,16 +81,17 @@ Kernel PrepareConv(PrepareContext& ctx) {
   const Shape& result = ctx.Output("Out").shape;
   const Convolution conv(ctx, ctx.Input("X").shape, ctx.Input("Filter").shape, result);
   if (conv.HasNegativePads()) return {};
-  const auto description = conv.Forward(ctx.Has("Bias") ? Dense({result[1]}) : Desc{});
+  const auto description =
+      conv.Forward(ctx.Has("Bias") ? Dense({result[1]}, {}, conv.dtype) : Desc{});
   if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
   const PackedFilter filter(ctx, conv.filter, description.weights_desc());
   return [primitive, filter](const KernelContext& run) {
     const auto packed = filter.In(run);
-    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")},
+    primitive.Run(run, {{DNNL_ARG_SRC, BytesIn(run, "X")},
                         {DNNL_ARG_WEIGHTS, packed->data()},
-                        {DNNL_ARG_BIAS, run.In<float>("Bias")},
-                        {DNNL_ARG_DST, run.Out<float>("Out")}});
+                        {DNNL_ARG_BIAS, BytesIn(run, "Bias")},
+                        {DNNL_ARG_DST, run.OutputTensor("Out").mutable_raw()}});
   };
 }
 
@@ -97,16 +100,16 @@ Kernel PrepareConvTranspose(PrepareContext& ctx) {
                          ctx.Input("X").shape);
   if (conv.HasNegativePads()) return {};
   const dnnl::convolution_backward_data::primitive_desc description(
-      Engine(), kDirect, conv.image, AnyFormat(conv.filter), conv.result, conv.strides, conv.gaps,
-      conv.before, conv.after, conv.Forward(), UserScratch());
+      Engine(), kDirect, conv.image, AnyFormat(conv.filter, conv.dtype), conv.result, conv.strides,
+      conv.gaps, conv.before, conv.after, conv.Forward(), UserScratch());
   if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
   const PackedFilter filter(ctx, conv.filter, description.weights_desc());
   return [primitive, filter](const KernelContext& run) {
     const auto packed = filter.In(run);
-    primitive.Run(run, {{DNNL_ARG_DIFF_DST, run.In<float>("X")},
+    primitive.Run(run, {{DNNL_ARG_DIFF_DST, BytesIn(run, "X")},
                         {DNNL_ARG_WEIGHTS, packed->data()},
-                        {DNNL_ARG_DIFF_SRC, run.Out<float>("Out")}});
+                        {DNNL_ARG_DIFF_SRC, run.OutputTensor("Out").mutable_raw()}});
   };
 }
 
@@ -114,26 +117,26 @@ Kernel PrepareConvFilter(PrepareContext& ctx) {
   const Convolution conv(ctx, ctx.Input("X").shape, ctx.Output("Out").shape, ctx.Input("Y").shape);
   if (conv.HasNegativePads()) return {};
   const dnnl::convolution_backward_weights::primitive_desc description(
-      Engine(), kDirect, conv.image, AnyFormat(conv.filter), conv.result, conv.strides, conv.gaps,
-      conv.before, conv.after, conv.Forward(), UserScratch());
+      Engine(), kDirect, conv.image, AnyFormat(conv.filter, conv.dtype), conv.result, conv.strides,
+      conv.gaps, conv.before, conv.after, conv.Forward(), UserScratch());
   if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
   const ScratchBuffer packed(ctx, description.diff_weights_desc().get_size());
-  const Reorder unpack(ctx, description.diff_weights_desc(), Dense(conv.filter));
+  const Reorder unpack(ctx, description.diff_weights_desc(), Dense(conv.filter, {}, conv.dtype));
   return [primitive, packed, unpack](const KernelContext& run) {
-    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")},
-                        {DNNL_ARG_DIFF_DST, run.In<float>("Y")},
+    primitive.Run(run, {{DNNL_ARG_SRC, BytesIn(run, "X")},
+                        {DNNL_ARG_DIFF_DST, BytesIn(run, "Y")},
                         {DNNL_ARG_DIFF_WEIGHTS, packed.In(run)}});
-    unpack.Run(run, packed.In(run), run.Out<float>("Out"));
+    unpack.Run(run, packed.In(run), run.OutputTensor("Out").mutable_raw());
   };
 }
 
 }  // namespace
 
 OARLOCK_REGISTER() {
-  RegisterOneDnn("prim.conv", PrepareConv);
-  RegisterOneDnn("prim.conv_transpose", PrepareConvTranspose);
-  RegisterOneDnn("prim.conv_filter", PrepareConvFilter);
+  RegisterWithBrainFloats("prim.conv", PrepareConv);
+  RegisterWithBrainFloats("prim.conv_transpose", PrepareConvTranspose);
+  RegisterWithBrainFloats("prim.conv_filter", PrepareConvFilter);
 }
 
 }  // namespace oarlock::mkldnn

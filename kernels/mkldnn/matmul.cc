@@ -14,26 +14,28 @@ Desc Operand(PrepareContext& ctx, std::string_view slot) {
                             ? transposed
                             : Layout{};
   ctx.RequireLayout(slot, layout);
-  return Dense(meta.shape, layout);
+  return Dense(meta.shape, layout, meta.dtype);
 }
 
 Kernel PrepareMatmul(PrepareContext& ctx) {
   const Shape& out = ctx.Output("Out").shape;
-  const Desc bias =
-      ctx.Has("Bias") ? Dense(Concatenated(Shape(out.size() - 1, 1), {out.back()})) : Desc{};
+  const DataType dtype = ctx.Input("X").dtype;
+  const Desc bias = ctx.Has("Bias")
+                        ? Dense(Concatenated(Shape(out.size() - 1, 1), {out.back()}), {}, dtype)
+                        : Desc{};
   const dnnl::matmul::primitive_desc description(Engine(), Operand(ctx, "X"), Operand(ctx, "Y"),
-                                                 bias, Dense(out), UserScratch());
+                                                 bias, Dense(out, {}, dtype), UserScratch());
   if (IsNeedlesslySlow(ctx, description)) return {};
   return [primitive = Primitive(ctx, description)](const KernelContext& run) {
-    primitive.Run(run, {{DNNL_ARG_SRC, run.In<float>("X")},
-                        {DNNL_ARG_WEIGHTS, run.In<float>("Y")},
-                        {DNNL_ARG_BIAS, run.In<float>("Bias")},
-                        {DNNL_ARG_DST, run.Out<float>("Out")}});
+    primitive.Run(run, {{DNNL_ARG_SRC, BytesIn(run, "X")},
+                        {DNNL_ARG_WEIGHTS, BytesIn(run, "Y")},
+                        {DNNL_ARG_BIAS, BytesIn(run, "Bias")},
+                        {DNNL_ARG_DST, run.OutputTensor("Out").mutable_raw()}});
   };
 }
 
 }  // namespace
 
-OARLOCK_REGISTER() { RegisterOneDnn("prim.matmul", PrepareMatmul); }
+OARLOCK_REGISTER() { RegisterWithBrainFloats("prim.matmul", PrepareMatmul); }
 
 }  // namespace oarlock::mkldnn

@@ -10,7 +10,15 @@
 namespace oarlock::mkldnn {
 namespace {
 
-constexpr auto kFloat32 = dnnl::memory::data_type::f32;
+dnnl::memory::data_type TypeOf(DataType dtype) {
+  using enum dnnl::memory::data_type;
+  return dtype == DataType::kBFloat16 ? bf16 : f32;
+}
+
+bool HasBrainFloats() {
+  constexpr int kNeeded = dnnl_cpu_isa_avx512_core_bf16;
+  return (static_cast<int>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
+}
 
 bool FitsOneDnn(const PrepareContext& ctx) {
   bool fits = true;
@@ -48,6 +56,17 @@ Kernel PrepareOnEnoughThreads(PrepareContext& ctx, const Prepare& prepare) {
   };
 }
 
+Kernel PrepareOrDecline(PrepareContext& ctx, const Prepare& prepare) {
+  try {
+    const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
+    const bool is_guarded = kernel && ctx.place_was_asked_for() && !ctx.def().moves_data;
+    return is_guarded ? WithCpuForExtremes(kernel) : kernel;
+  } catch (const dnnl::error& error) {
+    OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
+    return {};
+  }
+}
+
 }  // namespace
 
 const dnnl::engine& Engine() {
@@ -64,11 +83,17 @@ const dnnl::primitive_attr& UserScratch() {
   return *attributes;
 }
 
-Desc Dense(const Shape& shape, const Layout& layout) {
-  return {shape, kFloat32, Strides(shape, layout)};
+Desc Dense(const Shape& shape, const Layout& layout, DataType dtype) {
+  return {shape, TypeOf(dtype), Strides(shape, layout)};
 }
 
-Desc AnyFormat(const Shape& shape) { return {shape, kFloat32, dnnl::memory::format_tag::any}; }
+Desc AnyFormat(const Shape& shape, DataType dtype) {
+  return {shape, TypeOf(dtype), dnnl::memory::format_tag::any};
+}
+
+const void* BytesIn(const KernelContext& run, std::string_view slot) {
+  return run.Has(slot) ? run.InputTensor(slot).raw() : nullptr;
+}
 
 void UseLayout(PrepareContext& ctx, const Layout& layout,
                std::initializer_list<std::string_view> slots) {
@@ -84,6 +109,8 @@ Layout ImageLayout(const PrepareContext& ctx) {
 }
 
 bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
+  // A step that was narrowed to 16 bits has no other kernel.
+  if (ctx.source() != nullptr && kHalves.Has(ctx.Input("X").dtype)) return false;
   return !ctx.place_was_asked_for() &&
          std::string_view(description.impl_info_str()).starts_with("ref");
 }
@@ -145,18 +172,17 @@ void Reorder::Run(const KernelContext& run, const void* from, void* to) const {
 }
 
 void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
-  RegisterKernel(
-      op_type, kMkldnn, {DataType::kFloat32}, "onednn",
-      [prepare = std::move(prepare)](PrepareContext& ctx) {
-        try {
-          const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
-          const bool is_guarded = kernel && ctx.place_was_asked_for() && !ctx.def().moves_data;
-          return is_guarded ? WithCpuForExtremes(kernel) : kernel;
-        } catch (const dnnl::error& error) {
-          OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
-          return Kernel{};
-        }
-      });
+  RegisterKernel(op_type, kMkldnn, {DataType::kFloat32}, "onednn",
+                 [prepare = std::move(prepare)](PrepareContext& ctx) {
+                   return PrepareOrDecline(ctx, prepare);
+                 });
+}
+
+void RegisterWithBrainFloats(std::string_view op_type, const Prepare& prepare) {
+  RegisterOneDnn(op_type, prepare);
+  RegisterTuned(op_type, kMkldnn, {DataType::kBFloat16}, "onednn", [prepare](PrepareContext& ctx) {
+    return HasBrainFloats() ? PrepareOrDecline(ctx, prepare) : Kernel{};
+  });
 }
 
 }  // namespace oarlock::mkldnn

@@ -14,9 +14,12 @@ const dnnl::engine& Engine();
 // Has the primitive take its scratch memory from the Plan, so that threads can share it.
 const dnnl::primitive_attr& UserScratch();
 
-Desc Dense(const Shape& shape, const Layout& layout = {});
+Desc Dense(const Shape& shape, const Layout& layout = {}, DataType dtype = DataType::kFloat32);
 // Leaves the format to the primitive.
-Desc AnyFormat(const Shape& shape);
+Desc AnyFormat(const Shape& shape, DataType dtype);
+
+// The elements of a slot's tensor, or null if it is absent.
+const void* BytesIn(const KernelContext& run, std::string_view slot);
 
 // Gives those of the slots that the op has this layout.
 void UseLayout(PrepareContext& ctx, const Layout& layout,
@@ -84,5 +87,7 @@ class Reorder {
 // Registers a float32 kernel. It declines empty tensors, and whatever oneDNN turns down. Where this
 // place was asked for, extreme inputs go to the CPU.
 void RegisterOneDnn(std::string_view op_type, Prepare prepare);
+// That, and a tuned kernel of bfloat16 for a CPU that has instructions for it.
+void RegisterWithBrainFloats(std::string_view op_type, const Prepare& prepare);
 
 }  // namespace oarlock::mkldnn

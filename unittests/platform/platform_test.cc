@@ -44,6 +44,15 @@ TEST(Allocator, ReusesAFreedBlockForANearbySizeOnly) {
   EXPECT_EQ(allocator.cached_bytes(), 0U);
 }
 
+TEST(Allocator, LetsGoOfALargeBlockThatALargerOneFollows) {
+  CachingHostAllocator allocator;
+  for (size_t megabytes = 2; megabytes < 64; megabytes += 3) {
+    const MemoryBlock block = allocator.Allocate(megabytes << 20);
+    allocator.Free(block);
+    EXPECT_EQ(allocator.cached_bytes(), block.bytes);
+  }
+}
+
 TEST(Allocator, KeepsNoMoreThanItsFlagAllows) {
   const ScopedFlag limit("FLAGS_allocator_cache_mb", "1");
   CachingHostAllocator allocator;

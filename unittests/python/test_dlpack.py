@@ -118,14 +118,14 @@ def test_bad_exchanges_are_refused():
         np.from_dlpack(fluid.LoDTensor())
 
 
-def convolution():
-    x = fluid.data("x", [2, 16, 6, 6])
+def convolution(size=6, channels=16, filters=32):
+    x = fluid.data("x", [2, channels, size, size])
 
     def expected(x, weight):
         windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))
         return np.einsum("nchwij,ocij->nohw", windows, weight)
 
-    return x, layers.conv2d(x, 32, 3, param_attr="w", bias_attr=False), expected
+    return x, layers.conv2d(x, filters, 3, param_attr="w", bias_attr=False), expected
 
 
 def product():
@@ -134,15 +134,23 @@ def product():
 
 
 @pytest.mark.parametrize("way", ["kept export", "brief export", "import", "set"])
-@pytest.mark.parametrize("build", [convolution, product])
-def test_a_written_weight_changes_the_next_result(exe, build, way):
+@pytest.mark.parametrize(
+    ("kernel", "build"),
+    [
+        ("onednn", convolution),
+        ("winograd", lambda: convolution(size=66)),
+        ("patches", lambda: convolution(channels=3, filters=5)),
+        ("blocked", product),
+    ],
+)
+def test_a_written_weight_changes_the_next_result(exe, kernel, build, way):
     x, out, expected = build()
     start(exe)
     feed, weight = {"x": random(*x.shape)}, tensor_of("w")
     # These runs may pack the weight, and keep the packed copy.
     for _ in range(2):
         exe.run(feed=feed, fetch_list=[out])
-    assert "mkldnn" in {kernel.place for kernel in exe.last_kernels()}
+    assert any(kernel in used.name for used in exe.last_kernels())
     if way == "kept export":
         shared = np.from_dlpack(weight)
     elif way == "import":

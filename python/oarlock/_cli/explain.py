@@ -1,19 +1,18 @@
-"""Show which kernels run a model, on which place, and what falls back to the host."""
+"""Show the steps that run a model: their kernels, places, layouts, memory and time."""
 
 from __future__ import annotations
 
 import argparse
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from oarlock import _core, fluid, registry
 from oarlock._check.results import load
-from oarlock._cli import saved_model, selection
+from oarlock._cli import plan_table, saved_model, selection
 from oarlock._cli.network import Network
-from oarlock._cli.table import aligned
 from oarlock._places import Place
 from oarlock.dataset._images import SIDE
 from oarlock.errors import InvalidValueError, StateError
@@ -71,14 +70,13 @@ def _why_only_a_sketch(place: Place) -> str:
 
 def _training_step(
     place: Place, executor_type: type[fluid.Executor], batch_size: int
-) -> list[KernelUse]:
+) -> tuple[fluid.Executor, Callable[[], object]]:
     network = Network(1, place, executor_type)
     batch = {
         "image": saved_model.zeros("image", [batch_size, 1, SIDE, SIDE], np.float32),
         "label": saved_model.zeros("label", [batch_size, 1], np.int64),
     }
-    network.step(batch, rate=0)
-    return network.executor.last_kernels()
+    return network.executor, lambda: network.step(batch, rate=0)
 
 
 def fallback_line(kernels: Sequence[KernelUse], place: str) -> str:
@@ -89,11 +87,9 @@ def fallback_line(kernels: Sequence[KernelUse], place: str) -> str:
     return f"On {place}: {count}, in {', '.join(dict.fromkeys(k.op_type for k in on_host))}"
 
 
-def _report(kernels: Sequence[KernelUse], place: Place) -> list[str]:
-    rows = [(k.op_type, k.place, k.dtype, k.name) for k in kernels]
-    lines = [*aligned([("Op", "Place", "Dtype", "Kernel"), *rows]), ""]
+def _counts(kernels: Sequence[KernelUse], place: Place) -> list[str]:
     places = Counter(k.place for k in kernels if k.name not in (_TO_DEVICE, _TO_HOST))
-    lines.append(f"Kernels: {', '.join(f'{n} on {name}' for name, n in places.items()) or 'none'}")
+    lines = [f"Kernels: {', '.join(f'{n} on {name}' for name, n in places.items()) or 'none'}"]
     if place.name not in selection.HOST_PLACES:
         names = Counter(k.name for k in kernels)
         lines.append(f"Transfers: {names[_TO_DEVICE]} to the device, {names[_TO_HOST]} to the host")
@@ -111,14 +107,19 @@ def run(options: argparse.Namespace) -> None:
     executor_type = _Sketch if cause else fluid.Executor
     if options.model is None:
         subject = "A training step of `oarlock train`"
-        kernels = _training_step(place, executor_type, options.batch_size)
+        executor, run_once = _training_step(place, executor_type, options.batch_size)
     else:
         subject, executor = str(options.model), executor_type(place)
-        saved_model.run_on_zeros(options.model, executor, options.batch_size, options.fetch)
-        kernels = executor.last_kernels()
+        run_once = saved_model.runner_on_zeros(
+            options.model, executor, options.batch_size, options.fetch
+        )
+    run_once()
+    times = None if cause else plan_table.microseconds(executor, run_once)
 
     print(f"{subject}, at batch size {options.batch_size} on {options.place}")
     if cause:
         print(f"A sketch: nothing ran on {options.place}, because {cause}")
         print("On a real device, the copies between layouts and a library's choices may differ.")
-    print("", *_report(kernels, place), sep="\n")
+    print(
+        "", *plan_table.lines(executor, times), *_counts(executor.last_kernels(), place), sep="\n"
+    )

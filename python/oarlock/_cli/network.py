@@ -12,6 +12,7 @@ from oarlock import fluid
 from oarlock._places import Place
 from oarlock.dataset._images import CLASSES, SIDE
 from oarlock.fluid import layers
+from oarlock.fluid.contrib import mixed_precision
 
 FILTERS = (32, 64)
 HIDDEN = 128
@@ -49,6 +50,7 @@ class Network:
         seed: int,
         place: Place | None = None,
         executor_type: type[fluid.Executor] = fluid.Executor,
+        bfloat16: bool = False,
     ) -> None:
         self.program, startup = fluid.Program(), fluid.Program()
         startup.random_seed = seed
@@ -57,7 +59,9 @@ class Network:
             self.test_program = self.program.clone(for_test=True)
             label = fluid.data("label", [-1, 1], "int64")
             self.loss = layers.mean(layers.softmax_with_cross_entropy(self.logits, label))
-            fluid.optimizer.Adam(fluid.data("rate", [1])).minimize(self.loss)
+            adam = fluid.optimizer.Adam(fluid.data("rate", [1]))
+            optimizer = mixed_precision.decorate(adam, use_bf16=True) if bfloat16 else adam
+            optimizer.minimize(self.loss)
         self.scope = fluid.core.Scope()
         self.executor = executor_type(place)
         self.executor.run(startup, scope=self.scope)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,16 +89,17 @@ def _load_parameters(folder: Path, program: fluid.Program, executor: fluid.Execu
     executor.run(mover)
 
 
-def run_on_zeros(
+def runner_on_zeros(
     folder: Path, executor: fluid.Executor, batch_size: int, fetches: Sequence[str]
-) -> None:
+) -> Callable[[], object]:
     program = _read_program(folder)
     fetches = fetches or _results(program)
     if not fetches:
         raise InvalidValueError(
             f"{folder}: expected a program with a result that no op reads; name one with --fetch"
         )
-    with fluid.scope_guard(fluid.core.Scope()):
+    scope = fluid.core.Scope()
+    with fluid.scope_guard(scope):
         _load_parameters(folder, program, executor)
-        feed = {variable.name: _feed(variable, batch_size) for variable in _inputs(program)}
-        executor.run(program, feed, fetches, return_numpy=False)
+    feed = {variable.name: _feed(variable, batch_size) for variable in _inputs(program)}
+    return lambda: executor.run(program, feed, fetches, scope=scope, return_numpy=False)

@@ -59,6 +59,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         "--learning-rate", type=_positive(float, 1e38), default=2e-3, help="Adam's peak" + default
     )
     parser.add_argument("--seed", type=count, default=1, help="of weights and order" + default)
+    parser.add_argument("--bfloat16", action="store_true", help="train in mixed precision")
     parser.add_argument("--threads", type=count, help="(default: one for each CPU)")
     selection.add_one_place(parser)
     parser.set_defaults(run=run)
@@ -147,7 +148,7 @@ def run(options: argparse.Namespace) -> None:
     _check_writable(model)
     _say(f"Training on {data.name}: {len(data.train)} images, and {len(data.test)} to test")
 
-    network = Network(options.seed, place)
+    network = Network(options.seed, place, bfloat16=options.bfloat16)
     started = time.perf_counter()
     losses = _fit(network, data.train, options)
     seconds = time.perf_counter() - started

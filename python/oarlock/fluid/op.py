@@ -43,17 +43,16 @@ class Operator:
         attrs = {k: v for k, v in arguments.items() if k not in inputs and k not in outputs}
         self._desc = _core.OpDesc(op_type, inputs, outputs, attrs, user_line())
         self._operator = _core.Operator(self._desc)
-        self._last_report: _core.RunReport | None = None
 
     def run(self, scope: core.Scope, place: Place) -> None:
         """Runs the kernel of `place`, or oneDNN's if the op has `use_mkldnn=True`."""
         if not isinstance(scope, _core.Scope):
             raise InvalidTypeError(f"op '{self.type()}': expected a Scope, but got {scope!r}")
-        self._last_report = self._operator.run(scope, place)
+        self._operator.run(scope, place)
 
     def last_kernels(self) -> list[registry.KernelUse]:
         """The kernels of the latest run that succeeded, in order."""
-        return registry._kernels_used(self._last_report)
+        return registry._kernels_used(self._operator.last_report())
 
     def type(self) -> str:
         return self._desc.type()

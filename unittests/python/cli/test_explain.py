@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import _gpu, fluid
+from oarlock import _core, _gpu, fluid
 from oarlock._cli.main import main
 from oarlock._cli.network import Network
 from oarlock.fluid import layers
@@ -54,11 +54,26 @@ def save(exe, tmp_path):
 def test_without_a_folder_it_shows_a_training_step(explain):
     lines = explain("--batch-size", 2)
     found = rows(lines)
-    assert ("conv2d", "mkldnn", "float32") in {row[:3] for row in found}
+    assert ("conv2d", "float32") in {(row[0], row[2]) for row in found}
     assert {"conv2d_grad", "adam"} <= {row[0] for row in found}
     on_cpu = sum(row[1] == "cpu" for row in found)
     assert f"{on_cpu} on cpu" in lines[-1]
     assert "fallback" not in lines[-1]
+
+
+def test_it_shows_fused_groups_layouts_memory_and_time(explain, save):
+    images = layers.conv2d(fluid.data("x", [-1, 3, 16, 16]), 16, 3, padding=1)
+    layers.tanh(layers.relu(images))
+    lines = explain(save(), "--batch-size", 4)
+    convolution, chain, copy = rows(lines)[-3:]
+    assert convolution[4:6] == ("[4,16,16,16]", "channels-last")
+    assert convolution[8:] == ("prim.conv", "+", "prim.add")
+    # The chain works in place, with a block of scratch for each thread.
+    assert int(chain[6]) == 4 * _core.num_threads() and chain[8:] == ("relu", "+", "tanh")
+    assert copy[5:7] == ("plain", "64")
+    total = float(lines[-2].split()[1]) * 1000
+    assert total > 0 and sum(float(row[7]) for row in rows(lines)) == pytest.approx(total, abs=1)
+    assert lines[-3].startswith("Memory: an arena of 0.")
 
 
 def test_it_shows_the_model_that_train_saves(explain, tmp_path):
@@ -94,7 +109,7 @@ def test_fallbacks_are_counted_and_named_but_transfers_are_none(save):
     folder = save()
 
     lines = lines_of("explain", folder, "--place", "example")
-    assert ("tanh", "example", "float32", "transfer/to_host") in rows(lines)
+    assert ("tanh", "example", "float32", "transfer/to_host") in {row[:4] for row in rows(lines)}
     assert lines[-2:] == [
         "Transfers: 1 to the device, 1 to the host",
         "On example: 3 host fallbacks, in tanh, sigmoid",

@@ -33,7 +33,7 @@ def test_without_data_it_says_so_learns_digits_and_saves_that_model(train, outpu
     assert f"Test accuracy: {summary['test_accuracy']:.4f} on built-in" in printed.out
     assert "epoch 2/2" in printed.err
     assert summary["test_accuracy"] > 0.9
-    assert summary["places"]["conv2d"] == ["mkldnn"]
+    assert "mkldnn" in summary["places"]["conv2d"]
     assert "mkldnn" in summary["places"]["conv2d_grad"]
 
     program = fluid.Program.parse_from_string((output / "model/__model__").read_bytes())
@@ -53,6 +53,11 @@ def test_a_seed_fixes_the_run_and_a_short_last_batch_counts(train, folder):
     )
     assert len(first) == 3 * 3
     assert first == again != other
+
+
+def test_bfloat16_rounds_the_same_run(train, folder):
+    wide, narrow = (train("--data", folder, *flag)["losses"] for flag in ([], ["--bfloat16"]))
+    assert narrow != wide and narrow[0] == pytest.approx(wide[0], rel=0.01)
 
 
 def test_a_truncated_file_ends_the_command_without_a_traceback(folder, output):
