@@ -5,10 +5,25 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import batch_sizes, build_time, gradient_checks, import_time, training_step
-from tools.shell import DevError, cores
+from benchmarks import (
+    batch_sizes,
+    build_time,
+    gradient_checks,
+    import_time,
+    instructions,
+    training_step,
+)
+from benchmarks.kernels import speed as kernels
+from benchmarks.workloads import growth
+from benchmarks.workloads import speed as workloads
+from benchmarks.workloads.shared import WORKLOADS
+from tools.shell import BUILD, DevError, cores
 
 BENCHMARKS = {
+    "workloads": workloads.report,
+    "kernels": kernels.report,
+    "scaling": growth.report_scaling,
+    "memory": growth.report_memory,
     "step": training_step.report,
     "shapes": batch_sizes.report,
     "import": import_time.report,
@@ -16,7 +31,7 @@ BENCHMARKS = {
     "faults": gradient_checks.report_faults,
     "build": build_time.report,
 }
-DEFAULT = ["step", "shapes", "import", "gradcheck"]
+DEFAULT = ["workloads", "kernels"]
 
 
 def main() -> None:
@@ -26,14 +41,22 @@ def main() -> None:
     )
     parser.add_argument("--threads", type=int, default=cores(), help="or jobs, for a build")
     parser.add_argument("--rounds", type=int, default=7, help="a figure is the median of these")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="only these")
+    parser.add_argument("--avx2", action="store_true", help="hold every side to AVX2")
+    parser.add_argument("--chart", type=Path, default=BUILD / "speed.svg", help="where to draw it")
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"expected some of {list(BENCHMARKS)}, but got {sorted(unknown)}")
     if min(options.threads, options.rounds) < 1:
         parser.error("--threads and --rounds must be 1 or more")
+    if options.avx2:
+        instructions.limit_to_avx2()
 
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(f"{cpu[1] if cpu else 'Unknown CPU'}, {options.threads} threads", flush=True)
+    print(
+        f"{cpu[1] if cpu else 'Unknown CPU'}, {options.threads} threads{', AVX2' * options.avx2}",
+        flush=True,
+    )
     for name in options.names or DEFAULT:
         print(flush=True)
         BENCHMARKS[name](options)

@@ -29,7 +29,7 @@ def main(task: Task) -> None:
     for parameter in network.program.global_block().all_parameters():
         arrays[parameter.name] = np.array(network.scope.var(parameter.name).get_tensor())
     np.savez(task.inputs, **arrays)
-    serve({"oarlock": lambda index: network.step(batches[index % len(batches)], RATE)})
+    serve(lambda: {"oarlock": lambda index: network.step(batches[index % len(batches)], RATE)})
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
-"""PyTorch, in an environment of its own: two OpenMP runtimes in one process slow each other."""
+"""The peers, each in its own environment: two OpenMP runtimes in a process slow each other."""
 
 from __future__ import annotations
 
 import sys
+import venv
 from pathlib import Path
 
 from tools import environment
-from tools.shell import VENV
+from tools.shell import PYTHON, VENV, run
 
 
 def torch_python() -> Path:
@@ -15,3 +16,15 @@ def torch_python() -> Path:
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     environment.install_conda_packages(prefix, "pytorch-cpu", "numpy", f"python {version}.*")
     return prefix / "bin/python"
+
+
+def paddle_python() -> Path:
+    prefix, packages = VENV / "paddle", ("paddlepaddle", "setuptools")
+    python = prefix / "bin/python"
+
+    def install() -> None:
+        venv.create(prefix, symlinks=True)
+        run(PYTHON, "-m", "pip", "--python", python, "install", *packages)
+
+    environment.once(prefix / "oarlock-stamp", repr(packages), "installing PaddlePaddle", install)
+    return python

@@ -65,7 +65,7 @@ def main(task: Task) -> None:
     device = {"cpu": "cpu", "gpu": "cuda"}[task.place]
     arrays = {name: torch.from_numpy(array) for name, array in np.load(task.inputs).items()}
     serve(
-        {
+        lambda: {
             f"PyTorch {torch.__version__}, {layout}, {adam} Adam": make_step(
                 arrays, FORMATS[layout], ADAMS[adam], device
             )

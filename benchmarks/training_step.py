@@ -26,8 +26,7 @@ class Method:
     tf32: bool = False
     steps_to_warm_up: int = 2
     steps_per_round: int = 16
-    # Idle OpenMP threads spin for up to 0.2 s, on the cores that the other side is about to use.
-    seconds_to_settle: float = 0.3
+    seconds_to_settle: float = worker.SECONDS_TO_SETTLE
     # For the first loss, and the later ones: those depend on Adam, which magnifies rounding.
     tolerances: tuple[float, float] = (1e-5, 5e-3)
 
@@ -49,11 +48,11 @@ def compare(our_python: Path, their_python: Path, method: Method) -> None:
     with tempfile.TemporaryDirectory() as folder:
         task = worker.Task(f"{folder}/inputs.npz", method.threads, method.place, method.tf32)
         with (
-            worker.start(our_python, "benchmarks.oarlock_side", task) as ours,
-            worker.start(their_python, "benchmarks.torch_side", task) as theirs,
+            worker.start(our_python, "benchmarks.oarlock_side", task, method.threads) as ours,
+            worker.start(their_python, "benchmarks.torch_side", task, method.threads) as theirs,
         ):
             sides = {name: side for side in (ours, theirs) for name in side.variants}
-            losses = {name: side.run(name, 4)[1] for name, side in sides.items()}
+            losses = {name: side.run(name, 4).losses for name, side in sides.items()}
             for name in theirs.variants:
                 check_same_losses(name, losses[name], losses["oarlock"], method.tolerances)
             times: dict[str, list[float]] = {name: [] for name in sides}
@@ -61,7 +60,7 @@ def compare(our_python: Path, their_python: Path, method: Method) -> None:
                 for name, side in sides.items():
                     time.sleep(method.seconds_to_settle)
                     side.run(name, method.steps_to_warm_up)
-                    times[name].append(side.run(name, method.steps_per_round)[0])
+                    times[name].append(side.run(name, method.steps_per_round).seconds)
 
     best = min(theirs.variants, key=lambda name: median(times[name]))
     print(f"A training step at batch 128; median (and range) of {method.rounds} rounds")

@@ -51,7 +51,7 @@ def _lint(arguments: list[str]) -> int:
 
 
 def _bench(arguments: list[str]) -> int:
-    """measure speed beside PyTorch, or build times"""
+    """measure speed and memory beside PyTorch and PaddlePaddle"""
     build()
     os.chdir(ROOT)
     _become_python("-m", "benchmarks", *arguments)

@@ -1,0 +1,1 @@
+"""Single kernels, forward and backward, in oarlock and in PyTorch."""

@@ -1,0 +1,1 @@
+"""Five training workloads, each written for oarlock, PyTorch and PaddlePaddle."""
