@@ -22,6 +22,8 @@ namespace oarlock::cpu::HWY_NAMESPACE {
 // These need Lanes.
 #include "kernels/cpu/lane_functions.inc"
 #include "kernels/functors/activation.inc"
+// And this needs those.
+#include "kernels/cpu/exact_gelu.inc"
 
 template <class Functor, class T, bool kBackward>
 void Activate(const Parameters& parameters, const std::byte* input, const std::byte* grad,
@@ -42,6 +44,15 @@ void Activate(const Parameters& parameters, const std::byte* input, const std::b
   }
 }
 
+template <bool kBackward>
+void ActivateGelu(const Parameters& parameters, const std::byte* input, const std::byte* grad,
+                  std::byte* output, int64_t begin, int64_t end) {
+  const bool is_approximate = parameters[0] != 0;
+  (is_approximate
+       ? Activate<GeluFunctor, float, kBackward>
+       : Activate<ExactGelu, float, kBackward>)(parameters, input, grad, output, begin, end);
+}
+
 template <class T>
 MapLoop LoopOf(std::string_view wanted, bool backward) {
   MapLoop loop = nullptr;
@@ -52,7 +63,10 @@ MapLoop LoopOf(std::string_view wanted, bool backward) {
   return loop;
 }
 
-MapLoop FloatLoopOf(std::string_view type, bool backward) { return LoopOf<float>(type, backward); }
+MapLoop FloatLoopOf(std::string_view type, bool backward) {
+  if (type == "gelu") return backward ? ActivateGelu<true> : ActivateGelu<false>;
+  return LoopOf<float>(type, backward);
+}
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -59,6 +59,13 @@ HWY_INLINE Lanes operator*(Lanes a, Lanes b) { return hn::Mul(a.v, b.v); }
 HWY_INLINE Lanes operator/(Lanes a, Lanes b) { return hn::Div(a.v, b.v); }
 HWY_INLINE Lanes operator-(Lanes x) { return hn::Neg(x.v); }
 HWY_INLINE Lanes MulAdd(Lanes a, Lanes b, Lanes c) { return hn::MulAdd(a.v, b.v, c.v); }
+// From the highest power down.
+template <size_t kCount>
+HWY_INLINE Lanes Polynomial(Lanes x, const double (&coefficients)[kCount]) {
+  Lanes sum = coefficients[0];
+  OARLOCK_UNROLL for (size_t i = 1; i < kCount; ++i) sum = MulAdd(sum, x, coefficients[i]);
+  return sum;
+}
 HWY_INLINE LaneMask operator<(Lanes a, Lanes b) { return {hn::Lt(a.v, b.v)}; }
 HWY_INLINE LaneMask operator>(Lanes a, Lanes b) { return {hn::Gt(a.v, b.v)}; }
 HWY_INLINE LaneMask operator<=(Lanes a, Lanes b) { return {hn::Le(a.v, b.v)}; }
@@ -151,10 +158,7 @@ HWY_INLINE Lanes Erfc(Lanes x) {
 
 // Near 0, where 1 - erfc(x) cancels, Maclaurin's series takes over.
 HWY_INLINE Lanes Erf(Lanes x) {
-  Lanes series = 1.0 / 9360;
-  OARLOCK_UNROLL for (const double coefficient :
-                      {-1.0 / 1320, 1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1.0}) {
-    series = series * x * x + coefficient;
-  }
+  const Lanes series =
+      Polynomial(x * x, {1.0 / 9360, -1.0 / 1320, 1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1});
   return If(Abs(x) < 0.5, series * x * (2 * std::numbers::inv_sqrtpi), 1 - Erfc(x));
 }

@@ -55,7 +55,8 @@ T ReduceRow(const T* x, int64_t count) {
       for (int64_t k = 0; k < kWidth; ++k) lanes[k] = kFunctor(lanes[k], x[i + k]);
     }
     OARLOCK_UNROLL for (int64_t half = kWidth / 2; half > 0; half /= 2) {
-      for (int64_t k = 0; k < half; ++k) lanes[k] = kFunctor(lanes[k], lanes[k + half]);
+      OARLOCK_UNROLL for (int64_t k = 0; k < half; ++k) lanes[k] =
+          kFunctor(lanes[k], lanes[k + half]);
     }
     total = kFunctor(total, lanes[0]);
   }
@@ -68,6 +69,11 @@ void ReduceItems(const ReducePass& pass, const std::byte* from, std::byte* to, i
                  int64_t end) {
   const int64_t strips = pass.strips();
   const int64_t chunks = pass.chunks();
+  // Whole rows are short work, beside which the divisions below would count.
+  for (; pass.inner == 1 && chunks == 1 && begin < end; ++begin) {
+    reinterpret_cast<T*>(to)[begin] =
+        ReduceRow<kFunctor>(reinterpret_cast<const T*>(from) + begin * pass.size, pass.size);
+  }
   for (int64_t item = begin; item < end; ++item) {
     const int64_t column = item % strips * ReducePass::kStrip;
     const int64_t result = item / strips;

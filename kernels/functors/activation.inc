@@ -114,12 +114,8 @@ struct GeluFunctor {
   }
   template <class T>
   OARLOCK_SHARED T Slope(T x) const {
-    if (approximate == 0) {
-      // Written as in Erfc, so that the compiler takes one exponential for both.
-      const T z = x * (-1 / std::numbers::sqrt2);
-      return 0.5 * Erfc(z) + Gated(x, kPeak * Exp(-z * z));
-    }
     const T gate = Gate(x);
+    if (approximate == 0) return gate + Gated(x, kPeak * Exp(-0.5 * x * x));
     return gate + Gated(kScale * x * (1 + 3 * kCubic * x * x), gate * (1 - gate));
   }
 
