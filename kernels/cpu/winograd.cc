@@ -1,9 +1,10 @@
-// Winograd's minimal filtering on tiles of 6x6 pixels. A filter of 3x3 gives 4x4 results from a
-// tile, with a quarter of the multiplications; one of 5x5 gives 2x2, with 36 in 100.
+// Winograd's minimal filtering, for 4x4 results at a time. A filter of 3x3 gets them from a tile of
+// 6x6 pixels, with 25 in 100 of the multiplications; one of 5x5 from 8x8 pixels, with 16 in 100.
 //
-// Tiles and filters are evaluated as polynomials at 0, +-a, +-b and infinity. The sum over channels
-// at each of those 36 points is a matrix product, and the results are interpolated from the sums.
+// Tiles and filters are evaluated as polynomials, at as many points as a tile has pixels. The sum
+// over channels at each point is a matrix product, and the results are interpolated from the sums.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -31,9 +32,6 @@ using Wanted = PlanarConvolution::Wanted;
 // A stack of images with channels last, and where the first tile's corner lies in each.
 struct Images {
   int64_t row_size() const { return width * channels; }
-  // The points of a tile follow each other. An odd number of cache lines spreads the tiles over the
-  // cache's sets.
-  int64_t tile_step() const { return kPoints * Padded(channels) + kWidestPack; }
 
   int64_t height;
   int64_t width;
@@ -46,10 +44,11 @@ struct Images {
 // not wait for it. It takes the tiles to be spread evenly over the images.
 class Prefetcher {
  public:
-  Prefetcher(const float* data, int64_t floats, int64_t tiles, int64_t first, int64_t count)
+  Prefetcher(const float* data, int64_t floats, int64_t tiles, int64_t first, int64_t count,
+             int64_t steps)
       : next_(data + floats / tiles * std::min(first, tiles)),
         end_(data + floats / tiles * std::min(first + count, tiles)),
-        share_(CeilDiv(end_ - next_, kPoints * kWidestPack)) {}
+        share_(CeilDiv(end_ - next_, steps * kWidestPack)) {}
 
   HWY_INLINE void Step() {
     for (int64_t i = 0; i < share_ && end_ - next_ >= kWidestPack; ++i, next_ += kWidestPack)
@@ -64,8 +63,11 @@ class Prefetcher {
 
 template <int kKernel>
 class Winograd {
-  static constexpr int kResults = kSide + 1 - kKernel;
+  static constexpr int kResults = 4;
+  static constexpr int kSide = kResults + kKernel - 1;
+  static constexpr int64_t kPoints = int64_t{kSide} * kSide;
   static constexpr int64_t kTaps = int64_t{kKernel} * kKernel;
+  using Maps = Points<kSide>;
 
  public:
   explicit Winograd(const PlanarConvolution& conv)
@@ -96,7 +98,7 @@ class Winograd {
     // Enough tiles to pay for reading the filters, and few enough to stay in the cache.
     block_ = wanted_ == Wanted::kFilter || matrix_size() > 64 * 64 ? 32 : 16;
     const int64_t sums = wanted_ == Wanted::kFilter ? kPoints * matrix_size() : 0;
-    scratch_ = ThreadScratch(ctx, sums + block_ * (source_.tile_step() + result_.tile_step()) +
+    scratch_ = ThreadScratch(ctx, sums + block_ * (TileStep(source_) + TileStep(result_)) +
                                       std::max(source_.row_size(), result_.row_size()));
     ctx.SetDetail(Join({"F(", kResults, ",", kKernel, ")"}));
     return [self = *this](const KernelContext& run) {
@@ -113,17 +115,21 @@ class Winograd {
 
   // In vector instructions.
   bool IsFasterThanDirect(const PlanarConvolution& conv) const {
-    constexpr int64_t kPerImageTile = 250;
-    constexpr int64_t kPerResultTile = 120 + 50 * (kResults - 2);
+    constexpr int64_t kPerTransform = 7 * kPoints;
     // Each thread reads all the filters, at about the cost of so many tiles.
     const int64_t extra_tiles = int64_t{12} * NumThreads();
     const auto packs = [](int64_t channels) { return CeilDiv(channels, kWidestPack); };
     const int64_t product = kPoints * source_.channels * packs(result_.channels);
-    const int64_t transforms =
-        kPerImageTile * packs(conv.inputs) + kPerResultTile * packs(conv.outputs);
+    const int64_t transforms = kPerTransform * (packs(conv.inputs) + packs(conv.outputs));
     const int64_t direct =
         conv.batch * conv.y.result * conv.x.result * conv.outputs * packs(kTaps * conv.inputs);
     return tiles_ * (product + transforms) + extra_tiles * product < direct * 4 / 5;
+  }
+
+  // The points of a tile follow each other. An odd number of cache lines spreads the tiles over the
+  // cache's sets.
+  static int64_t TileStep(const Images& images) {
+    return kPoints * Padded(images.channels) + kWidestPack;
   }
 
   // Of the filters at one point.
@@ -154,14 +160,14 @@ class Winograd {
         rows[i] = is_inside ? data + (at.image * images.height + y) * images.row_size() : zeros;
       }
       const int64_t left = at.x + images.left;
-      float* to = points + tile * images.tile_step();
+      float* to = points + tile * TileStep(images);
       ForEachPack(images.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
         Transform<kSize, kSide>(
             [](const auto& line) HWY_ATTR {
               if constexpr (kSize == kSide) {
-                return SpreadImage(line);
+                return Maps::SpreadImage(line);
               } else {
-                return AtPoints<kSize>(line);
+                return Maps::At(line);
               }
             },
             [&](int j) { return 0 <= left + j && left + j < images.width; },
@@ -178,7 +184,7 @@ class Winograd {
     const Images images = result_;
     const int64_t step = Padded(images.channels);
     ForEachTile(first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
-      const float* from = points + tile * images.tile_step();
+      const float* from = points + tile * TileStep(images);
       float* to =
           data + (at.image * images.height + at.y) * images.row_size() + at.x * images.channels;
       const int64_t height = images.height - at.y;
@@ -186,7 +192,7 @@ class Winograd {
       ForEachPack(images.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
         const Lanes offset = bias != nullptr ? Load(bias + channel, lanes) : 0;
         Transform<kSide, kResults>(
-            [](const auto& line) HWY_ATTR { return FromPoints<kResults>(line); },
+            [](const auto& line) HWY_ATTR { return Maps::template From<kResults>(line); },
             [](int /*j*/) { return true; },
             [&](int i, int j)
                 HWY_ATTR { return Load(from + (i * kSide + j) * step + channel, kWidth<float>); },
@@ -206,10 +212,10 @@ class Winograd {
     ForEachTile(first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
       float* image = data + at.image * images.height * images.row_size();
       if (at.y == 0 && at.x == 0) std::fill_n(image, images.height * images.row_size(), 0.0F);
-      const float* from = points + tile * images.tile_step();
+      const float* from = points + tile * TileStep(images);
       ForEachPack(images.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
         Transform<kSide, kSide>(
-            [](const auto& line) HWY_ATTR { return CollectImage(line); },
+            [](const auto& line) HWY_ATTR { return Maps::CollectImage(line); },
             [](int /*j*/) { return true; },
             [&](int i, int j)
                 HWY_ATTR { return Load(from + (i * kSide + j) * step + channel, kWidth<float>); },
@@ -242,7 +248,7 @@ class Winograd {
                   taps[is_turned_ ? kTaps - 1 - tap : tap][lane] = from[lane * result_step + tap];
               }
               Transform<kKernel, kSide>(
-                  [](const auto& line) HWY_ATTR { return Weighted(AtPoints<kKernel>(line)); },
+                  [](const auto& line) HWY_ATTR { return Maps::Weighted(Maps::At(line)); },
                   [](int /*j*/) { return true; },
                   [&](int i, int j) HWY_ATTR { return Load(taps[i * kKernel + j], kWidth<float>); },
                   [&](int i, int j, Lanes value) HWY_ATTR {
@@ -257,8 +263,8 @@ class Winograd {
   // Calls visit(first tile, count, source points, result points, a row of zeros) for each block.
   template <class Visitor>
   void ForEachBlock(int64_t begin, int64_t end, float* scratch, const Visitor& visit) const {
-    float* results = scratch + block_ * source_.tile_step();
-    float* zeros = results + block_ * result_.tile_step();
+    float* results = scratch + block_ * TileStep(source_);
+    float* zeros = results + block_ * TileStep(result_);
     std::fill_n(zeros, std::max(source_.row_size(), result_.row_size()), 0.0F);
     for (int64_t first = begin; first < end; first += block_)
       visit(first, std::min(block_, end - first), scratch, results, zeros);
@@ -266,12 +272,11 @@ class Winograd {
 
   Prefetcher Ahead(const Images& images, const float* data, int64_t first) const {
     const int64_t floats = tiles_ / (down_ * across_) * images.height * images.row_size();
-    return {data, floats, tiles_, first, block_};
+    return {data, floats, tiles_, first, block_, kPoints};
   }
 
   MatrixView<float> SourcesAt(const float* points, int64_t point, int64_t tiles) const {
-    return {points + point * Padded(source_.channels), tiles, source_.channels,
-            source_.tile_step()};
+    return {points + point * Padded(source_.channels), tiles, source_.channels, TileStep(source_)};
   }
 
   void Convolve(const KernelContext& run) const {
@@ -302,7 +307,7 @@ class Winograd {
                   to_write.Step();
                   multiply_({SourcesAt(sources, point, count),
                              filters.get() + point * matrix_size(), width, computed_columns(),
-                             sums + point * width, result_.tile_step()});
+                             sums + point * width, TileStep(result_)});
                 }
                 collects ? Collect(sums, first, count, out)
                          : Interpolate(sums, first, count, bias, out);
@@ -328,7 +333,7 @@ class Winograd {
                   images.Step();
                   gradients.Step();
                   multiply_({SourcesAt(sources, point, count).Transposed(), results + point * width,
-                             result_.tile_step(), computed_columns(), sums + point * matrix_size(),
+                             TileStep(result_), computed_columns(), sums + point * matrix_size(),
                              width, first > begin});
                 }
               });
@@ -350,7 +355,8 @@ class Winograd {
       for (int64_t result = 0; result < result_.channels; result += kWidth<float>) {
         float* at = sums + source * Padded(result_.channels) + result;
         Transform<kSide, kKernel>(
-            [](const auto& line) HWY_ATTR { return FromPoints<kKernel>(Weighted(line)); },
+            [](const auto& line)
+                HWY_ATTR { return Maps::template From<kKernel>(Maps::Weighted(line)); },
             [](int /*j*/) { return true; },
             [&](int i, int j) HWY_ATTR { return Load(at + (i * kSide + j) * size, kWidth<float>); },
             [&](int i, int j, Lanes value)
