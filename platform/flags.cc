@@ -42,7 +42,7 @@ constexpr std::array kOptimizations{
     "oarlock_fuse_bias",          "oarlock_keep_halves",     "oarlock_fuse_batch_norm",
     "oarlock_fuse_cross_entropy", "oarlock_recompute",       "oarlock_fuse_elementwise",
     "oarlock_reuse_memory",       "oarlock_winograd",        "oarlock_patch_convolution",
-    "oarlock_blocked_matmul",     "oarlock_vector_norms"};
+    "oarlock_blocked_matmul",     "oarlock_vector_norms",    "oarlock_plain_depthwise"};
 
 // Does for each of them what DEFINE_bool does.
 struct Switches {

@@ -22,6 +22,7 @@ enum class Optimization : uint8_t {
   kPatchConvolution,
   kBlockedMatmul,
   kVectorNorms,
+  kPlainDepthwise,
 };
 
 namespace flags {

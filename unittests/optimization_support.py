@@ -18,7 +18,8 @@ PASSES = [
     "fuse_elementwise",
     "reuse_memory",
 ]
-OPTIMIZATIONS = [*PASSES, "winograd", "patch_convolution", "blocked_matmul", "vector_norms"]
+KERNELS = ["winograd", "patch_convolution", "plain_depthwise", "blocked_matmul", "vector_norms"]
+OPTIMIZATIONS = PASSES + KERNELS
 
 
 @contextmanager

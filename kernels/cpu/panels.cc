@@ -121,6 +121,12 @@ void Copy(const MatrixView<float>& view, float* to, int64_t step) {
         Store(Load(from.data + i * from.row_step + j, count), to + i * step + j, count);
       });
     }
+  } else if (from.column_step == 0) {
+    for (int64_t i = 0; i < from.rows; ++i) {
+      const Lanes value = hn::Set(FloatTag(), from.data[i * from.row_step]);
+      ForEachPack(from.columns,
+                  [&](int64_t j, auto count) HWY_ATTR { Store(value, to + i * step + j, count); });
+    }
   } else if (from.row_step == 1 && from.rows >= kLanes && from.columns >= kLanes) {
     // In bands, of which both sides stay in the cache. The last square overlaps the one before.
     constexpr int64_t kBand = 64;

@@ -16,11 +16,13 @@ template <class T>
 void CopyTile(const Tile& tile) {
   const int64_t to_step = tile.steps[0];
   const int64_t from_step = tile.steps[1];
-  if (sizeof(T) == sizeof(float) && to_step == 1 && from_step > 1 && tile.row_steps[1] == 1 &&
-      std::min(tile.rows, tile.count) >= kWidestPack) {
+  const bool transposes = from_step > 1 && tile.row_steps[1] == 1 && tile.rows >= kWidestPack;
+  if (sizeof(T) == sizeof(float) && to_step == 1 && tile.count >= kWidestPack &&
+      (transposes || from_step == 0)) {
     // Vectors move bits unchanged, whatever they stand for.
-    return PanelLoops::Best().copy({tile.Row<float>(1, 0), tile.rows, tile.count, 1, from_step},
-                                   tile.Row<float>(0, 0), tile.row_steps[0]);
+    return PanelLoops::Best().copy(
+        {tile.Row<float>(1, 0), tile.rows, tile.count, tile.row_steps[1], from_step},
+        tile.Row<float>(0, 0), tile.row_steps[0]);
   }
   // A transposition reads in strips, whose cache lines then serve the following rows too.
   const int64_t strip = from_step > 1 ? 64 : tile.count;

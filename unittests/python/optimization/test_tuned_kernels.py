@@ -91,6 +91,21 @@ def test_patches(image, outputs, size, pads, strides):
     assert convolution(image, outputs, size, pads, strides) == ["patches"] * 3
 
 
+@pytest.mark.parametrize(
+    ("image", "size", "pads"),
+    [((9, 7, 19, 37), (3, 3), [1, 1]), ((2, 3, 2, 16), (2, 5), [3, 0, 1, 4])],
+)
+def test_plain_depthwise(image, size, pads):
+    def formula(x, filters, bias):
+        y = op("conv2d", {"Input": x, "Filter": filters}, "Output", paddings=pads, groups=image[1])
+        return layers.elementwise_add(y, bias, axis=1)
+
+    shapes = image, (image[1], 1, *size), image[1:2]
+    assert "prim.conv/depthwise" in check(formula, *shapes)
+    with without("plain_depthwise"):
+        assert "prim.conv/depthwise" not in check(formula, *shapes)
+
+
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(8, 9, 8), (103, 300, 83), (29, 31, 530)])
 @pytest.mark.parametrize("transposed", list(itertools.product([False, True], repeat=2)), ids=str)
 def test_blocked_products(rows, depth, columns, transposed):
