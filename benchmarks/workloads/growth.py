@@ -32,8 +32,8 @@ def report_scaling(options: argparse.Namespace) -> None:
             print_goal(f"{name}, {size}: a later step", later / usual[1], most=11)
 
 
-def _watch(label: str, name: str, variant: str, steps: int, threads: int) -> None:
-    with OURS._replace(variant=variant).start(name, threads) as process:
+def _watch(label: str, name: str, variant: str, steps: int, threads: int, **changes: int) -> None:
+    with OURS._replace(variant=variant).start(name, threads, **changes) as process:
         timings = [process.run(variant, steps // PARTS) for _ in range(PARTS)]
     print(f"  {label}: {' '.join(f'{t.present_bytes / 2**20:.1f}' for t in timings)}")
     growth = timings[-1].peak_bytes / timings[PARTS // 2 - 1].peak_bytes
@@ -43,5 +43,9 @@ def _watch(label: str, name: str, variant: str, steps: int, threads: int) -> Non
 def report_memory(options: argparse.Namespace) -> None:
     print(f"Resident MiB beyond the imports, after each of {PARTS} equal parts of a run")
     _watch(f"encoder, {SHAPES} shapes", "encoder", "shapes", SHAPES, options.threads)
+    if not options.workloads:
+        # At its own batch size it takes most of an hour.
+        label = f"encoder at batch 1, {STEPS} steps"
+        _watch(label, "encoder", OURS.variant, STEPS, options.threads, batch=1)
     for name in options.workloads or ["resnet"]:
         _watch(f"{name}, {STEPS} steps", name, OURS.variant, STEPS, options.threads)
