@@ -1,6 +1,5 @@
 """The device under test: a real GPU where there is one, or else the simulator if it is loaded."""
 
-import contextlib
 import re
 from pathlib import Path
 
@@ -23,17 +22,6 @@ needs_a_real_gpu = pytest.mark.skipif(NAME != "gpu", reason="there is no GPU")
 def example(language):
     (block,) = re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
     return block
-
-
-@contextlib.contextmanager
-def flags(**values):
-    named = {f"FLAGS_{name}": value for name, value in values.items()}
-    before = oarlock.get_flags(named)
-    oarlock.set_flags(named)
-    try:
-        yield
-    finally:
-        oarlock.set_flags(before)
 
 
 def run_op(place, op_type, inputs, output="Out", **attrs):

@@ -11,7 +11,14 @@ from fluid_support import random, start
 from oarlock import fluid
 from oarlock.fluid import layers
 from oarlock.fluid.contrib import mixed_precision
-from optimization_support import OPTIMIZATIONS, error, kernel_names, without
+from optimization_support import OPTIMIZATIONS, error, flags, kernel_names, without
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    """The choice of kernels and their scratch memory depend on it."""
+    with flags(num_threads=2):
+        yield
 
 
 def test_the_manual_lists_every_flag():

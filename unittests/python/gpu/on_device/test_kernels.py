@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oarlock
-from gpu_support import PLACE, flags, run_op
+from gpu_support import PLACE, run_op
 from oarlock.testing import OpTest
+from optimization_support import flags
 
 RANDOM = np.random.default_rng(0)
 HALVES = [np.float16, ml_dtypes.bfloat16]

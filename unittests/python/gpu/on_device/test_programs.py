@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpu_support import NAME, PLACE, flags
+from gpu_support import NAME, PLACE
 from oarlock import fluid
 from oarlock._cli.network import Network
 from oarlock.fluid import layers
+from optimization_support import flags
 
 RANDOM = np.random.default_rng(0)
 STEPS = 10
