@@ -9,6 +9,7 @@ import pytest
 import oarlock
 from oarlock import _gpu, fluid, registry
 from oarlock.fluid.op import Operator
+from optimization_support import flags
 
 ROOT = Path(__file__).parents[1]
 MANUAL = (ROOT / "docs" / "gpu.md").read_text()
