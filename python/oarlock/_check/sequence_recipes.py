@@ -166,6 +166,18 @@ def _stack(draw: Draw) -> Arguments:
     }
 
 
+@recipe("prim.lstm_steps")
+def _lstm_steps(draw: Draw) -> Arguments:
+    steps, count, size = (min(size, 4) for size in draw.shape(3))
+    return {
+        "X": draw.array((steps, count, 4 * size)),
+        "Weight": _weights(draw, 4 * size, size),
+        "H0": _weights(draw, count, size),
+        "C0": _weights(draw, count, size),
+        "Live": draw.array((steps, count), 0, 3, "int32") > 0,
+    }
+
+
 @recipe("warpctc", "linear_chain_crf", "crf_decoding", "viterbi_decode")
 def _labelling(draw: Draw) -> Arguments:
     lengths, tags = _lengths(draw), draw.integer(2, 4)
