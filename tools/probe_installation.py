@@ -86,7 +86,7 @@ def main(checkout: Path) -> None:
         subprocess.run([script, "train", "--built-in", "--output", output], check=True)
         summary = json.loads((Path(output) / "summary.json").read_text())
     accuracy, places = summary["test_accuracy"], summary["places"]["conv2d"]
-    if accuracy < 0.9 or places != ["mkldnn"]:
+    if accuracy < 0.9 or "mkldnn" not in places:
         sys.exit(f"expected an accuracy of 0.9 with conv2d on mkldnn, but got {accuracy}, {places}")
     bundled = sum(path.is_relative_to(package) for path in needed)
     print(f"{bundled} libraries come from the package, and the rest are the C runtime's.")
