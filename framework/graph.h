@@ -21,6 +21,8 @@ struct GraphValue {
   size_t needed_until = 0;
   // Of an input: the output that will replace it in the Scope, and so may take its memory.
   ValueId replaced_by = kNoValue;
+  // Of an input: it is persistable and the Program never writes it, so it is worth packing.
+  bool is_steady = false;
 
   static constexpr size_t kForEver = std::numeric_limits<size_t>::max();
 };

@@ -17,14 +17,34 @@ constexpr int kMaxBlockDepth = 64;
 
 constexpr std::pair<Optimization, void (*)(Segment&)> kRewrites[] = {
     {Optimization::kDropDeadSteps, DropDeadSteps},
+    {Optimization::kFoldConstants, FoldConstants},
+    {Optimization::kRecognizeFunctions, RecognizeFunctions},
+    {Optimization::kFuseAttention, FuseAttention},
     {Optimization::kFuseBias, FuseBias},
     {Optimization::kKeepHalves, KeepHalves},
     {Optimization::kSkipRoundTrips, SkipRoundTrips},
     {Optimization::kFuseBatchNorm, FuseBatchNorm},
     {Optimization::kFuseCrossEntropy, FuseCrossEntropy},
     {Optimization::kRecompute, Recompute},
+    {Optimization::kIntegerProducts, FuseIntegerProducts},
+    {Optimization::kPackWeights, PackWeights},
+    {Optimization::kFuseBottlenecks, FuseBottlenecks},
     {Optimization::kFuseElementwise, FuseElementwise},
 };
+
+void MarkSteadyInputs(Graph& graph, const Program& program) {
+  std::set<std::string> written;
+  for (int64_t index = 0; index < static_cast<int64_t>(program.size()); ++index) {
+    for (const auto& op : program.block(index).ops()) {
+      for (std::string& name : op->OutputNames()) written.insert(std::move(name));
+    }
+  }
+  for (const ValueId id : graph.inputs) {
+    GraphValue& value = graph.values[id];
+    const auto var = program.block(0).FindVar(value.name);
+    value.is_steady = var && var->persistable && !written.contains(value.name);
+  }
+}
 
 struct NoMetas final : ValueTable {
   const TensorMeta& Meta(ValueId /*id*/) const override {
@@ -131,6 +151,7 @@ Plan::Plan(Graph graph, std::shared_ptr<const Program> program, PlaceChoice plac
       place_(std::move(place)),
       depth_(depth),
       checks_finite_(flags::CheckNanInf()) {
+  if (program_) MarkSteadyInputs(graph_, *program_);
   uses_random_ = std::any_of(graph_.ops.begin(), graph_.ops.end(), [](const GraphOp& op) {
     return op.call.def->random || op.call.def->control != nullptr;
   });

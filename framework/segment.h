@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "framework/graph.h"
 #include "framework/kernel.h"
@@ -84,6 +85,8 @@ struct Segment final : ValueTable {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Guard> guards;
+  std::map<ValueId, Tensor> constants;  // Computed while binding.
+  std::set<ValueId> steady;             // The inputs that are GraphValue::is_steady.
   std::deque<TensorMeta> metas;
   std::vector<Step> steps;
   std::vector<Replay> replays;

@@ -36,6 +36,7 @@ SegmentRun::SegmentRun(Segment& segment, std::span<const Variable> frame, uint64
     replaceable_[port.value] = HeldByScopeAlone(frame[port.graph_value]);
   }
   for (const auto& port : segment.inputs) values_[port.value] = frame[port.graph_value];
+  for (const auto& [id, tensor] : segment.constants) values_[id] = tensor;
   arena_ = std::make_shared<Storage>(segment.arena_bytes);
   if (segment.device != nullptr)
     device_arena_ = std::make_shared<Storage>(segment.device_arena_bytes, segment.device);

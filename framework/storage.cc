@@ -1,5 +1,7 @@
 #include "framework/storage.h"
 
+#include <utility>
+
 namespace oarlock {
 namespace {
 
@@ -17,7 +19,7 @@ Storage::Storage(void* data, size_t bytes, std::function<void()> release, Device
     : device_(device), block_{data, bytes}, release_(std::move(release)) {}
 
 Storage::~Storage() {
-  if (allocator_ != nullptr) allocator_->Free(block_);
+  if (allocator_ != nullptr && state_ != State::kPackedAway) allocator_->Free(block_);
   if (release_) release_();
 }
 
@@ -44,6 +46,43 @@ std::shared_ptr<const Storage> Storage::Derived(const std::string& key, size_t b
   if (derived_.size() == kMostDerived) derived_.erase(derived_.begin());
   derived_.emplace_back(key, buffer);
   return buffer;
+}
+
+void Storage::Seal() {
+  const std::scoped_lock lock(state_mutex_);
+  if (state_ == State::kOpen && device_ == nullptr && !IsVisibleOutside()) state_ = State::kSealed;
+}
+
+void Storage::Open() const {
+  const std::scoped_lock lock(state_mutex_);
+  if (state_ == State::kPackedAway) {
+    block_ = allocator_->Allocate(block_.bytes);
+    std::exchange(restore_, {})(block_.data);
+  }
+  state_ = State::kOpen;
+}
+
+std::shared_ptr<const Storage> Storage::Rearranged(const std::string& key, size_t bytes,
+                                                   const Conversion& pack,
+                                                   const Conversion& unpack) {
+  auto packed = Derived(key, bytes, [&](void* to) {
+    const std::scoped_lock lock(state_mutex_);
+    if (state_ != State::kPackedAway) return pack(block_.data, to);
+    const Storage plain(block_.bytes);
+    restore_(plain.block_.data);
+    pack(plain.block_.data, to);
+  });
+  if (state_ != State::kSealed) return packed;
+  const std::scoped_lock lock(state_mutex_);
+  if (state_ == State::kSealed) {
+    restore_ = [packed, unpack](void* to) { unpack(packed->block_.data, to); };
+    allocator_->Free(block_);
+    state_ = State::kPackedAway;
+    // A smaller block soon serves the next layer's weights.
+    constexpr size_t kLarge = size_t{32} << 20;
+    if (block_.bytes >= kLarge) HostAllocator().ReleaseCache();
+  }
+  return packed;
 }
 
 }  // namespace oarlock

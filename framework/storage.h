@@ -24,7 +24,10 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  std::byte* data() const { return static_cast<std::byte*>(block_.data); }
+  std::byte* data() const {
+    if (state_.load(std::memory_order_acquire) != State::kOpen) Open();
+    return static_cast<std::byte*>(block_.data);
+  }
 
   Device* device() const { return device_; }
 
@@ -39,13 +42,31 @@ class Storage {
   std::shared_ptr<const Storage> Derived(const std::string& key, size_t bytes,
                                          FunctionRef<void(void*)> fill);
 
+  // Promises that no pointer to the data is held, and that one tensor spans it. Until the next call
+  // of data(), Rearranged may then give the memory back.
+  void Seal();
+
+  // As Derived, for a buffer from which `unpack` recovers every byte. A sealed storage keeps only
+  // that, so that a model's weights are not held twice.
+  using Conversion = std::function<void(const void* from, void* to)>;
+  std::shared_ptr<const Storage> Rearranged(const std::string& key, size_t bytes,
+                                            const Conversion& pack, const Conversion& unpack);
+
  private:
+  enum class State : uint8_t { kOpen, kSealed, kPackedAway };
+
+  void Open() const;
+
   Device* device_ = nullptr;
   Allocator* allocator_ = nullptr;
-  MemoryBlock block_;
+  mutable MemoryBlock block_;
   std::function<void()> release_;
   std::atomic<uint64_t> version_ = 0;
   std::atomic<int> exports_ = 0;
+
+  mutable std::atomic<State> state_ = State::kOpen;
+  mutable std::mutex state_mutex_;
+  mutable std::function<void(void*)> restore_;
 
   std::mutex derived_mutex_;
   uint64_t derived_version_ = 0;

@@ -145,6 +145,19 @@ OARLOCK_REGISTER() {
         ctx.Set("KeepBoxesIdxs", {kInt64, {ctx.Input("Boxes").shape[0]}});
       });
 
+  Selector("nms_by_class",
+           "Rows of (image, class, box), for the boxes that greedy suppression keeps. Boxes is "
+           "[images, boxes, 4] with the low corner first, and Scores [images, classes, boxes]. "
+           "Limits holds the most for a class, the most overlap, and the score to exceed.",
+           {"Boxes", "Scores", "Limits"})
+      .Output("Out")
+      .InferShape([](ShapeContext& ctx) {
+        const Shape& scores = ctx.InputOfRank("Scores", 3, 3).shape;
+        ctx.ExpectShape("Boxes", {scores[0], scores[2], 4});
+        ctx.ExpectShape("Limits", {3});
+        ctx.Set("Out", {kInt64, {kUnknown, 3}});
+      });
+
   Greedy("multiclass_nms",
          "Rows (class, score, box) of the boxes that no better one of their class overlaps. Scores "
          "are [images, classes, boxes], or [boxes, classes] with a box for each.");

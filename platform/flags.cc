@@ -37,12 +37,27 @@ namespace oarlock {
 namespace {
 
 // In the order of Optimization.
-constexpr std::array kOptimizations{
-    "oarlock_merge_steps",        "oarlock_drop_dead_steps", "oarlock_skip_round_trips",
-    "oarlock_fuse_bias",          "oarlock_keep_halves",     "oarlock_fuse_batch_norm",
-    "oarlock_fuse_cross_entropy", "oarlock_recompute",       "oarlock_fuse_elementwise",
-    "oarlock_reuse_memory",       "oarlock_winograd",        "oarlock_patch_convolution",
-    "oarlock_blocked_matmul",     "oarlock_vector_norms",    "oarlock_plain_depthwise"};
+constexpr std::array kOptimizations{"oarlock_merge_steps",
+                                    "oarlock_drop_dead_steps",
+                                    "oarlock_skip_round_trips",
+                                    "oarlock_fuse_bias",
+                                    "oarlock_keep_halves",
+                                    "oarlock_fuse_batch_norm",
+                                    "oarlock_fuse_cross_entropy",
+                                    "oarlock_recompute",
+                                    "oarlock_fuse_elementwise",
+                                    "oarlock_reuse_memory",
+                                    "oarlock_winograd",
+                                    "oarlock_patch_convolution",
+                                    "oarlock_blocked_matmul",
+                                    "oarlock_vector_norms",
+                                    "oarlock_plain_depthwise",
+                                    "oarlock_fold_constants",
+                                    "oarlock_recognize_functions",
+                                    "oarlock_fuse_attention",
+                                    "oarlock_integer_products",
+                                    "oarlock_pack_weights",
+                                    "oarlock_fuse_bottlenecks"};
 
 // Does for each of them what DEFINE_bool does.
 struct Switches {

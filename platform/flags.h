@@ -23,6 +23,12 @@ enum class Optimization : uint8_t {
   kBlockedMatmul,
   kVectorNorms,
   kPlainDepthwise,
+  kFoldConstants,
+  kRecognizeFunctions,
+  kFuseAttention,
+  kIntegerProducts,
+  kPackWeights,
+  kFuseBottlenecks,
 };
 
 namespace flags {

@@ -67,6 +67,7 @@ py::object AttributeToPython(const Attribute& attribute);
 void BindTensor(py::module_& module);
 void BindDLPack(py::module_& module, py::class_<TensorHandle>& tensor_class);
 void BindProgram(py::module_& module);
+void BindLowering(py::module_& module);
 void BindModels(py::module_& module);
 void BindNumpyConversions(py::module_& module);
 void BindExtensions(py::module_& module);

@@ -287,6 +287,13 @@ void BindRunning(py::module_& module) {
       .def_readonly("replayed", &RunReport::replayed)
       .def_property_readonly("arena_bytes", &RunReport::arena_bytes)
       .def("steps", DescribeSteps)
+      .def("origins",
+           [](const RunReport& self) {
+             Strings origins;
+             for (const KernelUse& use : self.Kernels())
+               origins.push_back(static_cast<const Step*>(use.step)->source->desc->origin);
+             return origins;
+           })
       .def("kernels", [](const RunReport& self) {
         py::list records;
         for (const KernelUse& use : self.Kernels()) {
@@ -356,6 +363,7 @@ PYBIND11_MODULE(_core, module) {
   BindRunning(module);
   BindSettings(module);
   BindModels(module);
+  BindLowering(module);
   BindNumpyConversions(module);
   BindExtensions(module);
 }

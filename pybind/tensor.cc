@@ -184,6 +184,11 @@ void BindTensor(py::module_& module) {
              return FromPackage("oarlock._dtypes", "VarType")(static_cast<int>(self.Get().dtype()));
            })
       .def("_set_dims", SetDims)
+      .def("_allocate",
+           [](Self self, int64_t dtype, const Shape& shape) {
+             self.Put(Tensor(DataTypeFromCode(dtype), shape));
+           })
+      .def("_seal", [](Self self) { Initialized(self).storage()->Seal(); })
       .def("_copy",
            [](Self self, py::handle place) {
              return TensorHandle(self.Get().On(DeviceOf(PlaceFrom(place))).Clone());

@@ -17,6 +17,12 @@ PASSES = [
     "recompute",
     "fuse_elementwise",
     "reuse_memory",
+    "fold_constants",
+    "recognize_functions",
+    "fuse_attention",
+    "integer_products",
+    "pack_weights",
+    "fuse_bottlenecks",
 ]
 KERNELS = ["winograd", "patch_convolution", "plain_depthwise", "blocked_matmul", "vector_norms"]
 OPTIMIZATIONS = PASSES + KERNELS

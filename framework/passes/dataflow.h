@@ -12,6 +12,13 @@ inline bool Is(const Step* step, std::string_view type) {
 inline ValueId InputOf(const Step& step, size_t slot = 0) { return step.call.inputs[slot][0]; }
 inline ValueId ResultOf(const Step& step) { return step.call.outputs[0][0]; }
 
+inline ValueId OtherInput(const Step& step, ValueId one) {
+  return InputOf(step, InputOf(step) == one ? 1 : 0);
+}
+
+// Whether a tuned kernel of float32 may take the step's place.
+bool IsTunedFloat(const Step& step, const Segment& segment);
+
 // Who writes and reads each value, as the steps stood when this was made. Steps compare by address
 // as they do by turn.
 class Dataflow {
@@ -33,6 +40,9 @@ class Dataflow {
 
 // The declaration of an op that only a pass makes.
 OpDef FusedOp(std::string_view type, const Strings& inputs, const Strings& outputs);
+
+// Whether a kernel of a pass's own op takes this call, into which `fused` would be merged.
+bool HasKernelFor(const OpCall& call, std::span<const OpCall> fused, Segment& segment);
 
 // The steps' calls, for Step::fused.
 std::vector<OpCall> CallsOf(std::initializer_list<const Step*> steps);

@@ -32,10 +32,10 @@ class NormFuser {
   // The fused step keeps the norm's turn, since its statistics may be read at once.
   void Fuse(Step& norm) {
     Step* next = flow_.OnlyReader(ResultOf(norm));
-    Step* addition = Is(next, op_names::kAdd) ? next : nullptr;
+    Step* addition = Is(next, op_names::kAdd) && next->place.takes_tuned() ? next : nullptr;
     std::vector<ValueId> residual;
     if (addition != nullptr) {
-      residual = {InputOf(*addition, InputOf(*addition) == ResultOf(norm) ? 1 : 0)};
+      residual = {OtherInput(*addition, ResultOf(norm))};
       const Step* source = flow_.Producer(residual[0]);
       if (segment_.Meta(residual[0]).shape != segment_.Meta(ResultOf(norm)).shape ||
           (source != nullptr && source > &norm)) {
@@ -43,7 +43,7 @@ class NormFuser {
       }
       next = flow_.OnlyReader(ResultOf(*addition));
     }
-    if (!Is(next, op_names::kRelu)) return;
+    if (!Is(next, op_names::kRelu) || !next->place.takes_tuned()) return;
     if (addition == nullptr) FuseGradients(norm, ResultOf(*next));
     norm.fused = CallsOf({&norm, addition, next});
     norm.call.def = &RectifiedNorm();

@@ -29,9 +29,7 @@ bool IsElementwise(const Step& step, Segment& segment) {
   if (!is_dense || segment.Meta(ResultOf(step)).numel() < kLeastElements) return false;
   OpCall alone{&ChainOp(), {}, {{}}, outputs};
   ForEachValue(step.call.inputs, [&](ValueId id) { alone.inputs[0].push_back(id); });
-  PrepareContext probe(alone, segment, false);
-  probe.surroundings.fused = {&step.call, 1};
-  return static_cast<bool>(KernelsOf(op_names::kChain).at(0).prepare(probe));
+  return HasKernelFor(alone, {&step.call, 1}, segment);
 }
 
 // Steps of one shape. They all wait for the last one's turn, so a chain can grow only until a step

@@ -3,6 +3,7 @@
 
 #include "framework/builder.h"
 #include "framework/gradient_op.h"
+#include "framework/passes/constant_values.h"
 #include "framework/passes/op_names.h"
 #include "framework/passes/passes.h"
 #include "framework/summary.h"
@@ -38,8 +39,9 @@ class Lowerer final : public Lowering, public Summarizer {
  public:
   using Explain = std::function<std::string(const std::string&)>;
 
-  Lowerer(const Graph& graph, std::span<const Variable> frame, const Explain& explain_missing)
-      : graph_(graph), frame_(frame), explain_missing_(explain_missing) {}
+  Lowerer(const Graph& graph, std::span<const Variable> frame, const Explain& explain_missing,
+          const Strings& kept)
+      : graph_(graph), frame_(frame), explain_missing_(explain_missing), kept_(kept) {}
 
   Segment Run(size_t begin, size_t limit, const PlaceChoice& place) {
     size_t end = begin;
@@ -108,7 +110,9 @@ class Lowerer final : public Lowering, public Summarizer {
     if (!call.def->decompose) return AddStep(std::move(call));
     Emitter emitter(*this);
     Builder builder(call, emitter, emitter.Wrap(call.inputs));
+    decomposing_.push_back(call.def);
     call.def->decompose(builder);
+    decomposing_.pop_back();
     Slots<ValueId> results;
     for (const Values& values : builder.outputs()) {
       auto& ids = results.emplace_back();
@@ -118,12 +122,16 @@ class Lowerer final : public Lowering, public Summarizer {
   }
 
  private:
-  // What `read` says of an input of the segment, which then fits only inputs of which it says that.
+  // What `read` says of a constant, or of an input of the segment. That then fits only inputs of
+  // which it says the same.
   Ints Guarded(ValueId id, Ints (*read)(const Tensor&)) {
     const auto& inputs = segment_.inputs;
     const auto port =
         std::find_if(inputs.begin(), inputs.end(), [&](const auto& p) { return p.value == id; });
-    if (port == inputs.end()) throw NotComputedYet{};
+    if (port == inputs.end()) {
+      if (!constants_.IsConstant(id)) throw NotComputedYet{};
+      return read(constants_.ValueOf(id));
+    }
     for (const auto& guard : segment_.guards) {
       if (guard.graph_value == port->graph_value && guard.read == read) return guard.contents;
     }
@@ -163,10 +171,14 @@ class Lowerer final : public Lowering, public Summarizer {
     const ValueId id = segment_.AddValue(MetaOf(variable));
     if (TensorMeta& meta = segment_.metas[id]; !meta.lod.empty()) meta.lod.source = id;
     segment_.inputs.push_back({graph_value, id});
+    if (graph_.values[graph_value].is_steady) segment_.steady.insert(id);
     return imported_[graph_value] = id;
   }
 
   bool HasKernel(const OpCall& call) {
+    // An op may decompose into a plainer call of itself, which only its kernel can end.
+    if (!kept_.empty() && std::ranges::count(decomposing_, call.def) == 0)
+      return std::ranges::count(kept_, call.def->type) > 0;
     const DataType dtype = KernelTypeOf(call, *this);
     for (const KernelDef& kernel : KernelsOf(call.def->type)) {
       if (!kernel.dtypes.Has(dtype) || (kernel.place != kCpu && kernel.place != place_.name))
@@ -270,9 +282,12 @@ class Lowerer final : public Lowering, public Summarizer {
   const Graph& graph_;
   std::span<const Variable> frame_;
   const Explain& explain_missing_;
+  const Strings& kept_;
   Segment segment_;
+  ConstantValues constants_{segment_};
   const GraphOp* source_ = nullptr;
   PlaceChoice place_;
+  std::vector<const OpDef*> decomposing_;
   std::map<ValueId, ValueId> written_;
   std::map<ValueId, ValueId> imported_;
   std::map<std::pair<const OpDef*, Slots<ValueId>>, std::vector<size_t>> steps_by_inputs_;
@@ -282,8 +297,8 @@ class Lowerer final : public Lowering, public Summarizer {
 
 Segment LowerSegment(const Graph& graph, size_t begin, size_t limit,
                      std::span<const Variable> frame, const PlaceChoice& place,
-                     const Lowerer::Explain& explain_missing) {
-  return Lowerer(graph, frame, explain_missing).Run(begin, limit, place);
+                     const Lowerer::Explain& explain_missing, const Strings& kept) {
+  return Lowerer(graph, frame, explain_missing, kept).Run(begin, limit, place);
 }
 
 }  // namespace oarlock

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cpu/matrix_stack.h"
 #include "kernels/cpu/panels.h"
-#include "kernels/cpu/strided.h"
 #include "kernels/cpu/thread_scratch.h"
 #include "platform/flags.h"
 
@@ -21,40 +21,21 @@ int64_t PartSize(int64_t size, int64_t most, int64_t unit) {
   return CeilDiv(CeilDiv(size, CeilDiv(size, most)), unit) * unit;
 }
 
-struct Stack {
-  Stack(const TensorMeta& meta, const Shape& result)
-      : strides(BroadcastStrides(meta, result)),
-        matrix{nullptr, meta.shape[meta.rank() - 2], meta.shape.back(),
-               meta.strides()[meta.rank() - 2], meta.strides().back()} {}
-
-  int64_t OffsetOf(const Shape& batch, int64_t index) const {
-    int64_t offset = 0;
-    for (size_t axis = batch.size(); axis-- > 0; index /= batch[axis])
-      offset += index % batch[axis] * strides[axis];
-    return offset;
-  }
-
-  Ints strides;
-  MatrixView<float> matrix;
-};
-
 class BlockedMatmul {
  public:
   explicit BlockedMatmul(PrepareContext& ctx)
-      : batch_(ctx.Output("Out").shape),
-        a_(ctx.Input("X"), batch_),
-        b_(ctx.Input("Y"), batch_),
-        c_(ResultOf(ctx), batch_) {
-    batch_.resize(batch_.size() - 2);
+      : a_(ctx.Input("X"), ctx.Output("Out").shape),
+        b_(ctx.Input("Y"), ctx.Output("Out").shape),
+        c_(ResultOf(ctx), ctx.Output("Out").shape) {
     ctx.KeepLayout("X");
     ctx.KeepLayout("Y");
-    if (c_.matrix.column_step != 1) {
+    if (c_.matrix().column_step != 1) {
       is_swapped_ = true;
       std::swap(a_, b_);
-      for (Stack* stack : {&a_, &b_, &c_}) stack->matrix = stack->matrix.Transposed();
+      for (MatrixStack* stack : {&a_, &b_, &c_}) stack->Transpose();
     }
     ShareOut();
-    depth_ = PartSize(a_.matrix.columns, kMostDepth, 1);
+    depth_ = PartSize(a_.matrix().columns, kMostDepth, 1);
     columns_ = PartSize(share_columns_, kMostColumns, loops_.width);
     scratch_ = ThreadScratch(ctx, depth_ * (kMostRows + columns_));
   }
@@ -64,21 +45,19 @@ class BlockedMatmul {
     const float* y = run.In<float>(is_swapped_ ? "X" : "Y");
     const float* bias = run.In<float>("Bias");
     float* out = run.Out<float>("Out");
-    const int64_t across = CeilDiv(c_.matrix.columns, share_columns_);
-    const int64_t shares = across * CeilDiv(c_.matrix.rows, share_rows_);
-    const int64_t grain = GrainFor(share_rows_ * share_columns_ * CeilDiv(a_.matrix.columns, 16));
-    scratch_.Share(run, Numel(batch_) * shares, grain, [&](int64_t begin, int64_t end, float* own) {
+    const int64_t across = CeilDiv(c_.matrix().columns, share_columns_);
+    const int64_t shares = across * CeilDiv(c_.matrix().rows, share_rows_);
+    const int64_t grain = GrainFor(share_rows_ * share_columns_ * CeilDiv(a_.matrix().columns, 16));
+    scratch_.Share(run, c_.size() * shares, grain, [&](int64_t begin, int64_t end, float* own) {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t row = item % shares / across * share_rows_;
         const int64_t column = item % across * share_columns_;
-        MatrixView<float> a = a_.matrix;
-        MatrixView<float> b = b_.matrix;
-        a.data = x + a_.OffsetOf(batch_, item / shares);
-        b.data = y + b_.OffsetOf(batch_, item / shares);
+        const MatrixView<float> a = a_.At(x, item / shares);
+        const MatrixView<float> b = b_.At(y, item / shares);
         Multiply(a.Block(row, 0, std::min(share_rows_, a.rows - row), a.columns),
                  b.Block(0, column, b.rows, std::min(share_columns_, b.columns - column)),
                  bias != nullptr ? bias + column : nullptr,
-                 out + c_.OffsetOf(batch_, item / shares) + row * c_.matrix.row_step + column, own);
+                 out + c_.OffsetOf(item / shares) + row * c_.matrix().row_step + column, own);
       }
     });
   }
@@ -97,13 +76,13 @@ class BlockedMatmul {
   // Cuts each result into a share for each thread, as square as may be, unless there are enough
   // results to go round.
   void ShareOut() {
-    const int64_t threads = Numel(batch_) / 4 >= NumThreads() ? 1 : NumThreads();
-    share_rows_ = c_.matrix.rows;
-    share_columns_ = c_.matrix.columns;
+    const int64_t threads = c_.size() / 4 >= NumThreads() ? 1 : NumThreads();
+    share_rows_ = c_.matrix().rows;
+    share_columns_ = c_.matrix().columns;
     for (int64_t down = threads; down >= 1; --down) {
       if (threads % down != 0) continue;
-      const int64_t rows = CeilDiv(c_.matrix.rows, down);
-      const int64_t columns = Padded(CeilDiv(c_.matrix.columns, threads / down));
+      const int64_t rows = CeilDiv(c_.matrix().rows, down);
+      const int64_t columns = Padded(CeilDiv(c_.matrix().columns, threads / down));
       if (rows + columns >= share_rows_ + share_columns_) continue;
       share_rows_ = rows;
       share_columns_ = columns;
@@ -112,7 +91,7 @@ class BlockedMatmul {
 
   void Multiply(const MatrixView<float>& a, const MatrixView<float>& b, const float* bias, float* c,
                 float* scratch) const {
-    const int64_t c_step = c_.matrix.row_step;
+    const int64_t c_step = c_.matrix().row_step;
     float* gathered = scratch + depth_ * columns_;
     for (int64_t column = 0; column < b.columns; column += columns_) {
       const int64_t columns = std::min(columns_, b.columns - column);
@@ -134,10 +113,9 @@ class BlockedMatmul {
   }
 
   PanelLoops loops_ = PanelLoops::Best();
-  Shape batch_;
-  Stack a_;
-  Stack b_;
-  Stack c_;
+  MatrixStack a_;
+  MatrixStack b_;
+  MatrixStack c_;
   bool is_swapped_ = false;  // It computes the transpose, from the transposes.
   int64_t share_rows_ = 0;
   int64_t share_columns_ = 0;

@@ -1,45 +1,20 @@
 #include <algorithm>
 
 #include "framework/complex.h"
-#include "kernels/cpu/gemm.h"
-#include "kernels/cpu/strided.h"
+#include "kernels/cpu/matrix_stack.h"
 #include "kernels/cpu/types.h"
 #include "platform/parallel.h"
 
 namespace oarlock::cpu {
 namespace {
 
-// An input as a stack of matrices. It is taken as it lies if its rows or its columns are
-// contiguous.
-class Stack {
- public:
-  Stack(PrepareContext& ctx, std::string_view slot) : batch_(ctx.Output("Out").shape) {
-    TensorMeta meta = ctx.Input(slot);
-    const int64_t rank = meta.rank();
-    if (!meta.layout.empty() && meta.layout.back() < rank - 2) meta.layout.clear();
-    ctx.RequireLayout(slot, meta.layout);
-    batch_.resize(rank - 2);
-    strides_ = meta.strides();
-    batch_strides_ = BroadcastStrides(meta, meta.shape);
-    rows_ = meta.shape[rank - 2];
-    columns_ = meta.shape[rank - 1];
-  }
-
-  template <class T>
-  MatrixView<T> At(const T* data, int64_t index) const {
-    for (size_t axis = batch_.size(); axis-- > 0; index /= batch_[axis]) {
-      data += index % batch_[axis] * batch_strides_[axis];
-    }
-    return {data, rows_, columns_, strides_[batch_.size()], strides_.back()};
-  }
-
- private:
-  Shape batch_;
-  Ints strides_;
-  Ints batch_strides_;
-  int64_t rows_;
-  int64_t columns_;
-};
+// It is taken as it lies if its rows or its columns are contiguous.
+MatrixStack Stack(PrepareContext& ctx, std::string_view slot) {
+  TensorMeta meta = ctx.Input(slot);
+  if (!meta.layout.empty() && meta.layout.back() < meta.rank() - 2) meta.layout.clear();
+  ctx.RequireLayout(slot, meta.layout);
+  return {meta, ctx.Output("Out").shape};
+}
 
 template <class T>
 Kernel PrepareMatmul(PrepareContext& ctx) {

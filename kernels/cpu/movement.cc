@@ -143,6 +143,7 @@ OARLOCK_REGISTER() {
   RegisterKernel("prim.iota", kCpu, {DataType::kInt64}, "loop", CountUp);
   RegisterView("prim.reshape", PrepareReshape);
   RegisterView("prim.transpose", PrepareTranspose);
+  RegisterView("prim.bitcast", [](PrepareContext& ctx) { return ctx.ViewOf("X"); });
 }
 
 }  // namespace oarlock::cpu

@@ -115,7 +115,16 @@ HWY_INLINE void TransposeSquare(const float* from, int64_t from_step, float* to,
 
 void Copy(const MatrixView<float>& view, float* to, int64_t step) {
   const MatrixView<float> from = view;
-  if (from.column_step == 1) {
+  if (from.column_step == 1 && from.columns >= kLanes) {
+    // The last vector overlaps the one before, since masked stores are slow with AMD's AVX2.
+    const int64_t last = from.columns - kLanes;
+    for (int64_t i = 0; i < from.rows; ++i) {
+      const float* row = from.data + i * from.row_step;
+      for (int64_t j = 0; j < last; j += kLanes)
+        Store(Load(row + j, kLanes), to + i * step + j, kLanes);
+      Store(Load(row + last, kLanes), to + i * step + last, kLanes);
+    }
+  } else if (from.column_step == 1) {
     for (int64_t i = 0; i < from.rows; ++i) {
       ForEachPack(from.columns, [&](int64_t j, auto count) HWY_ATTR {
         Store(Load(from.data + i * from.row_step + j, count), to + i * step + j, count);

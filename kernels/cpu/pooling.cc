@@ -39,18 +39,25 @@ struct Box {
   int64_t lanes;
 };
 
+// Some rows of each plane of the result.
+struct Rows {
+  int64_t begin = 0;
+  int64_t end = std::numeric_limits<int64_t>::max();
+};
+
 // Calls visit(tag, window, offset in the result, first lane) for all lanes of each window of an
 // image: by whole vectors, then by narrow ones, and then one by one.
 template <class T, class Visitor>
-HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit) {
+HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit, Rows rows = {}) {
   const hn::ScalableTag<T> wide;
   const auto width = static_cast<int64_t>(hn::Lanes(wide));
   constexpr int64_t kNarrow = 16 / sizeof(T);
-  int64_t result = 0;
-  for (const Pooling::Span& d : pool.spans[0]) {
-    for (const Pooling::Span& h : pool.spans[1]) {
+  const int64_t height = std::ssize(pool.spans[1]);
+  for (int64_t z = 0; z < std::ssize(pool.spans[0]); ++z) {
+    int64_t result = (z * height + rows.begin) * std::ssize(pool.spans[2]) * pool.lanes;
+    for (int64_t y = rows.begin; y < std::min(rows.end, height); ++y) {
       for (const Pooling::Span& w : pool.spans[2]) {
-        const Box box{d, h, w, pool.height, pool.width, pool.lanes};
+        const Box box{pool.spans[0][z], pool.spans[1][y], w, pool.height, pool.width, pool.lanes};
         int64_t lane = 0;
         for (; lane + width <= box.lanes; lane += width) visit(wide, box, result + lane, lane);
         for (; lane + kNarrow <= box.lanes; lane += kNarrow)
@@ -63,31 +70,36 @@ HWY_INLINE void ForEachWindow(const Pooling& pool, const Visitor& visit) {
 }
 
 template <class T>
-void PoolImage(const Pooling& pool, const T* x, T* out) {
+void PoolImage(const Pooling& pool, Rows rows, const T* x, T* out) {
   if (pool.is_max) {
     return ForEachWindow<T>(
-        pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+        pool,
+        [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
           auto most = hn::Set(tag, -std::numeric_limits<T>::infinity());
           box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
             const auto value = hn::LoadU(tag, x + pixel + lane);
             most = hn::IfThenElse(hn::Or(hn::Gt(value, most), hn::IsNaN(value)), value, most);
           });
           hn::StoreU(most, tag, out + result);
-        });
+        },
+        rows);
   }
-  ForEachWindow<T>(pool, [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
-    // Compensated, since a global window may have a million pixels.
-    auto sum = hn::Zero(tag);
-    auto lost = hn::Zero(tag);
-    box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
-      const auto value = hn::LoadU(tag, x + pixel + lane);
-      const auto next = hn::Add(sum, value);
-      lost = hn::Add(lost, hn::Sub(value, hn::Sub(next, sum)));
-      sum = next;
-    });
-    sum = hn::Add(sum, hn::IfThenElseZero(hn::IsFinite(lost), lost));
-    hn::StoreU(hn::Div(sum, hn::Set(tag, static_cast<T>(box.divisor()))), tag, out + result);
-  });
+  ForEachWindow<T>(
+      pool,
+      [=](auto tag, const Box& box, int64_t result, int64_t lane) HWY_ATTR {
+        // Compensated, since a global window may have a million pixels.
+        auto sum = hn::Zero(tag);
+        auto lost = hn::Zero(tag);
+        box.ForEachPixel([&](int64_t pixel) HWY_ATTR {
+          const auto value = hn::LoadU(tag, x + pixel + lane);
+          const auto next = hn::Add(sum, value);
+          lost = hn::Add(lost, hn::Sub(value, hn::Sub(next, sum)));
+          sum = next;
+        });
+        sum = hn::Add(sum, hn::IfThenElseZero(hn::IsFinite(lost), lost));
+        hn::StoreU(hn::Div(sum, hn::Set(tag, static_cast<T>(box.divisor()))), tag, out + result);
+      },
+      rows);
 }
 
 template <class T>
@@ -148,17 +160,24 @@ Kernel PreparePool(PrepareContext& ctx) {
     const T* out = run.In<T>("Out");
     const T* grad = run.In<T>("Out@GRAD");
     T* result = run.Out<T>(grad == nullptr ? "Out" : "X@GRAD");
-    ParallelFor(pool.images, GrainFor(pool.image_size), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t image = i * pool.image_size;
-        const int64_t pooled = i * pool.result_size;
-        if (grad == nullptr) {
-          PoolImage(pool, x + image, result + pooled);
-        } else {
-          UnpoolImage(pool, x + image, out + pooled, grad + pooled, result + image);
-        }
-      }
-    });
+    // With few images, threads share each one's rows.
+    const int64_t height = std::ssize(pool.spans[1]);
+    const int64_t bands = grad == nullptr && pool.images < NumThreads()
+                              ? std::clamp<int64_t>(height, 1, NumThreads())
+                              : 1;
+    ParallelFor(
+        pool.images * bands, GrainFor(pool.image_size / bands), [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t image = i / bands * pool.image_size;
+            const int64_t pooled = i / bands * pool.result_size;
+            if (grad == nullptr) {
+              const Rows rows{height * (i % bands) / bands, height * (i % bands + 1) / bands};
+              PoolImage(pool, rows, x + image, result + pooled);
+            } else {
+              UnpoolImage(pool, x + image, out + pooled, grad + pooled, result + image);
+            }
+          }
+        });
   };
 }
 

@@ -104,6 +104,27 @@ Ints Decayed(const KernelContext& ctx, Candidates& all, const Ints& order,
   return kept;
 }
 
+void ListKept(const KernelContext& ctx) {
+  const Floats boxes = ReadFloats(ctx, "Boxes");
+  const Floats scores = ReadFloats(ctx, "Scores");
+  const Floats limits = ReadFloats(ctx, "Limits");
+  const AxisSplit sizes(ctx.Input("Scores").shape, 1);
+  const int64_t count = sizes.inner;
+  Floats rows;
+  for (int64_t image = 0; limits[0] >= 1 && image < sizes.outer; ++image) {
+    const Floats own(boxes.begin() + image * count * 4, boxes.begin() + (image + 1) * count * 4);
+    const auto most = static_cast<int64_t>(std::min(limits[0], static_cast<double>(count)));
+    for (int64_t label = 0; label < sizes.size; ++label) {
+      const auto line = std::span(scores).subspan((image * sizes.size + label) * count, count);
+      for (const int64_t box :
+           Suppression{limits[1], 1, 0}.Keep(own, BestAbove(line, limits[2], -1), most)) {
+        for (const int64_t index : {image, label, box}) rows.push_back(static_cast<double>(index));
+      }
+    }
+  }
+  Write(ctx, "Out", rows);
+}
+
 void SuppressByClass(const KernelContext& ctx) {
   const bool decays = ctx.def().type == "matrix_nms";
   const bool merges = ctx.def().type == "locality_aware_nms";
@@ -201,6 +222,7 @@ void SuppressInOrder(const KernelContext& ctx) {
 }  // namespace
 
 OARLOCK_REGISTER() {
+  RegisterKernel("nms_by_class", kCpu, FloatTypes::kSet, "loop", ListKept);
   for (const char* type :
        {"multiclass_nms", "multiclass_nms2", "multiclass_nms3", "locality_aware_nms", "matrix_nms"})
     RegisterKernel(type, kCpu, FloatTypes::kSet, "loop", SuppressByClass);

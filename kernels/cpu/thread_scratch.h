@@ -15,6 +15,10 @@ class ThreadScratch {
   int64_t Share(const KernelContext& run, int64_t count, int64_t grain,
                 FunctionRef<void(int64_t begin, int64_t end, float* own)> body) const;
 
+  // Calls body(task, own) for each task. A thread takes the next one whenever it is free.
+  void HandOut(const KernelContext& run, int64_t tasks,
+               FunctionRef<void(int64_t task, float* own)> body) const;
+
   // What that range left in its memory.
   float* Of(const KernelContext& run, int64_t range) const;
 

@@ -26,19 +26,10 @@ namespace oarlock::cpu::HWY_NAMESPACE {
 #include "kernels/cpu/lanes.inc"
 // These need Lanes.
 #include "kernels/cpu/winograd_transforms.inc"
+// And this needs those.
+#include "kernels/cpu/winograd_tiles.inc"
 
 using Wanted = PlanarConvolution::Wanted;
-
-// A stack of images with channels last, and where the first tile's corner lies in each.
-struct Images {
-  int64_t row_size() const { return width * channels; }
-
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t top = 0;
-  int64_t left = 0;
-};
 
 // Asks for the memory of a block of tiles bit by bit, between products, so that the transforms need
 // not wait for it. It takes the tiles to be spread evenly over the images.
@@ -63,7 +54,6 @@ class Prefetcher {
 
 template <int kKernel>
 class Winograd {
-  static constexpr int kResults = 4;
   static constexpr int kSide = kResults + kKernel - 1;
   static constexpr int64_t kPoints = int64_t{kSide} * kSide;
   static constexpr int64_t kTaps = int64_t{kKernel} * kKernel;
@@ -107,12 +97,6 @@ class Winograd {
   }
 
  private:
-  struct Corner {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-  };
-
   // In vector instructions.
   bool IsFasterThanDirect(const PlanarConvolution& conv) const {
     constexpr int64_t kPerTransform = 7 * kPoints;
@@ -135,73 +119,24 @@ class Winograd {
   // Of the filters at one point.
   int64_t matrix_size() const { return source_.channels * Padded(result_.channels); }
 
-  template <class Visitor>
-  HWY_INLINE void ForEachTile(int64_t first, int64_t count, const Visitor& visit) const {
-    Corner at{first / (down_ * across_), first / across_ % down_ * kResults,
-              first % across_ * kResults};
-    for (int64_t i = 0; i < count; ++i) {
-      visit(i, at);
-      at.x += kResults;
-      if (at.x == across_ * kResults) at = {at.image, at.y + kResults, 0};
-      if (at.y == down_ * kResults) at = {at.image + 1, 0, 0};
-    }
-  }
-
-  // Evaluates tiles of kSize x kSize pixels at the points. Outside the image, pixels are zero.
   template <int kSize>
   void Evaluate(const Images images, const float* data, int64_t first, int64_t count,
                 const float* zeros, float* points) const {
-    const int64_t step = Padded(images.channels);
-    ForEachTile(first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
-      const float* rows[kSize];
-      for (int i = 0; i < kSize; ++i) {
-        const int64_t y = at.y + images.top + i;
-        const bool is_inside = 0 <= y && y < images.height;
-        rows[i] = is_inside ? data + (at.image * images.height + y) * images.row_size() : zeros;
-      }
-      const int64_t left = at.x + images.left;
-      float* to = points + tile * TileStep(images);
-      ForEachPack(images.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-        Transform<kSize, kSide>(
-            [](const auto& line) HWY_ATTR {
-              if constexpr (kSize == kSide) {
-                return Maps::SpreadImage(line);
-              } else {
-                return Maps::At(line);
-              }
-            },
-            [&](int j) { return 0 <= left + j && left + j < images.width; },
-            [&](int i, int j)
-                HWY_ATTR { return Load(rows[i] + (left + j) * images.channels + channel, lanes); },
-            [&](int i, int j, Lanes value)
-                HWY_ATTR { Store(value, to + (i * kSide + j) * step + channel, kWidth<float>); });
-      });
+    ForEachTile(down_, across_, first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
+      EvaluateTile<kSize, kSide>(images, data, images.channels, at, zeros,
+                                 points + tile * TileStep(images), Padded(images.channels));
     });
   }
 
   void Interpolate(const float* points, int64_t first, int64_t count, const float* bias,
                    float* data) const {
     const Images images = result_;
-    const int64_t step = Padded(images.channels);
-    ForEachTile(first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
-      const float* from = points + tile * TileStep(images);
-      float* to =
-          data + (at.image * images.height + at.y) * images.row_size() + at.x * images.channels;
-      const int64_t height = images.height - at.y;
-      const int64_t width = images.width - at.x;
-      ForEachPack(images.channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-        const Lanes offset = bias != nullptr ? Load(bias + channel, lanes) : 0;
-        Transform<kSide, kResults>(
-            [](const auto& line) HWY_ATTR { return Maps::template From<kResults>(line); },
-            [](int /*j*/) { return true; },
-            [&](int i, int j)
-                HWY_ATTR { return Load(from + (i * kSide + j) * step + channel, kWidth<float>); },
-            [&](int i, int j, Lanes value) HWY_ATTR {
-              if (i >= height || j >= width) return;
-              Store(value + offset, to + i * images.row_size() + j * images.channels + channel,
-                    lanes);
-            });
-      });
+    ForEachTile(down_, across_, first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
+      InterpolateTile<kSide>(
+          images, images.channels, at, points + tile * TileStep(images), Padded(images.channels),
+          bias, [](const auto& line) HWY_ATTR { return Maps::template From<kResults>(line); },
+          [&](int64_t offset, Lanes value, auto lanes)
+              HWY_ATTR { Store(value, data + offset, lanes); });
     });
   }
 
@@ -209,7 +144,7 @@ class Winograd {
   void Collect(const float* points, int64_t first, int64_t count, float* data) const {
     const Images images = result_;
     const int64_t step = Padded(images.channels);
-    ForEachTile(first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
+    ForEachTile(down_, across_, first, count, [&](int64_t tile, const Corner& at) HWY_ATTR {
       float* image = data + at.image * images.height * images.row_size();
       if (at.y == 0 && at.x == 0) std::fill_n(image, images.height * images.row_size(), 0.0F);
       const float* from = points + tile * TileStep(images);

@@ -54,29 +54,6 @@ struct Convolution {
   Ints after;
 };
 
-// The Filter in a primitive's format. Its storage keeps that until it is next written.
-class PackedFilter {
- public:
-  PackedFilter(PrepareContext& ctx, const Shape& shape, Desc format)
-      : reorder_(ctx, Dense(shape, {}, ctx.Input("Filter").dtype), format),
-        bytes_(format.get_size()) {
-    const std::vector<uint8_t> blob = format.get_blob();
-    key_.assign(blob.begin(), blob.end());
-  }
-
-  std::shared_ptr<const Storage> In(const KernelContext& run) const {
-    const Tensor& filter = run.InputTensor("Filter");
-    return filter.storage()->Derived(Join({key_, filter.offset()}), bytes_, [&](void* packed) {
-      reorder_.Run(run, filter.raw(), packed);
-    });
-  }
-
- private:
-  Reorder reorder_;
-  size_t bytes_;
-  std::string key_;
-};
-
 Kernel PrepareConv(PrepareContext& ctx) {
   const Shape& result = ctx.Output("Out").shape;
   const Convolution conv(ctx, ctx.Input("X").shape, ctx.Input("Filter").shape, result);
@@ -85,7 +62,8 @@ Kernel PrepareConv(PrepareContext& ctx) {
       conv.Forward(ctx.Has("Bias") ? Dense({result[1]}, {}, conv.dtype) : Desc{});
   if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
-  const PackedFilter filter(ctx, conv.filter, description.weights_desc());
+  const PackedFilter filter(ctx, "Filter", Dense(conv.filter, {}, conv.dtype),
+                            description.weights_desc());
   return [primitive, filter](const KernelContext& run) {
     const auto packed = filter.In(run);
     primitive.Run(run, {{DNNL_ARG_SRC, BytesIn(run, "X")},
@@ -104,7 +82,8 @@ Kernel PrepareConvTranspose(PrepareContext& ctx) {
       conv.gaps, conv.before, conv.after, conv.Forward(), UserScratch());
   if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
-  const PackedFilter filter(ctx, conv.filter, description.weights_desc());
+  const PackedFilter filter(ctx, "Filter", Dense(conv.filter, {}, conv.dtype),
+                            description.weights_desc());
   return [primitive, filter](const KernelContext& run) {
     const auto packed = filter.In(run);
     primitive.Run(run, {{DNNL_ARG_DIFF_DST, BytesIn(run, "X")},

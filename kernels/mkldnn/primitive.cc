@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "framework/storage.h"
 #include "kernels/mkldnn/extremes.h"
 #include "platform/allocator.h"
 #include "platform/logging.h"
@@ -12,12 +13,9 @@ namespace {
 
 dnnl::memory::data_type TypeOf(DataType dtype) {
   using enum dnnl::memory::data_type;
+  if (dtype == DataType::kInt8) return s8;
+  if (dtype == DataType::kUInt8) return u8;
   return dtype == DataType::kBFloat16 ? bf16 : f32;
-}
-
-bool HasBrainFloats() {
-  constexpr int kNeeded = dnnl_cpu_isa_avx512_core_bf16;
-  return (static_cast<int>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
 }
 
 bool FitsOneDnn(const PrepareContext& ctx) {
@@ -56,18 +54,12 @@ Kernel PrepareOnEnoughThreads(PrepareContext& ctx, const Prepare& prepare) {
   };
 }
 
-Kernel PrepareOrDecline(PrepareContext& ctx, const Prepare& prepare) {
-  try {
-    const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
-    const bool is_guarded = kernel && ctx.place_was_asked_for() && !ctx.def().moves_data;
-    return is_guarded ? WithCpuForExtremes(kernel) : kernel;
-  } catch (const dnnl::error& error) {
-    OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
-    return {};
-  }
-}
-
 }  // namespace
+
+bool HasInstructions(dnnl::cpu_isa set) {
+  const auto needed = static_cast<int>(set);
+  return (static_cast<int>(dnnl::get_effective_cpu_isa()) & needed) == needed;
+}
 
 const dnnl::engine& Engine() {
   static const auto* engine = new dnnl::engine(dnnl::engine::kind::cpu, 0);
@@ -135,13 +127,13 @@ Primitive::Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& descr
   if (ctx.choices().detail.empty()) ctx.SetDetail(description.impl_info_str());
 }
 
-void Primitive::Run(const KernelContext& run, const Arguments& arguments) const {
+void Primitive::Run(const KernelContext& run, const Arguments& arguments,
+                    std::unordered_map<int, dnnl::memory> memories) const {
   const dnnl::primitive_desc_base& description = state_->description;
   try {
     // Code is generated at the first run, since lowering prepares kernels that it only asks about.
     std::call_once(state_->generated,
                    [&] { state_->primitive = dnnl::primitive(description.get()); });
-    std::unordered_map<int, dnnl::memory> memories;
     const auto add = [&](int argument, const void* data) {
       const Desc desc = description.query_md(dnnl::query::exec_arg_md, argument);
       if (data != nullptr && !desc.is_zero())
@@ -171,6 +163,31 @@ void Reorder::Run(const KernelContext& run, const void* from, void* to) const {
   primitive_.Run(run, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
 }
 
+PackedFilter::PackedFilter(PrepareContext& ctx, std::string_view slot, Desc stored, Desc format)
+    : slot_(slot), reorder_(ctx, stored, format), bytes_(format.get_size()) {
+  for (Desc* desc : {&stored, &format}) {
+    const std::vector<uint8_t> blob = desc->get_blob();
+    key_.append(blob.begin(), blob.end());
+  }
+}
+
+std::shared_ptr<const Storage> PackedFilter::In(const KernelContext& run) const {
+  const Tensor& filter = run.InputTensor(slot_);
+  return filter.storage()->Derived(Join({key_, filter.offset()}), bytes_,
+                                   [&](void* packed) { reorder_.Run(run, filter.raw(), packed); });
+}
+
+Kernel PrepareOrDecline(PrepareContext& ctx, const Prepare& prepare) {
+  try {
+    const Kernel kernel = FitsOneDnn(ctx) ? PrepareOnEnoughThreads(ctx, prepare) : Kernel{};
+    const bool is_guarded = kernel && ctx.place_was_asked_for() && !ctx.def().moves_data;
+    return is_guarded ? WithCpuForExtremes(kernel) : kernel;
+  } catch (const dnnl::error& error) {
+    OARLOCK_VLOG(1, "oneDNN declines ", ctx.def().type, ": ", error.what());
+    return {};
+  }
+}
+
 void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
   RegisterKernel(op_type, kMkldnn, {DataType::kFloat32}, "onednn",
                  [prepare = std::move(prepare)](PrepareContext& ctx) {
@@ -181,7 +198,8 @@ void RegisterOneDnn(std::string_view op_type, Prepare prepare) {
 void RegisterWithBrainFloats(std::string_view op_type, const Prepare& prepare) {
   RegisterOneDnn(op_type, prepare);
   RegisterTuned(op_type, kMkldnn, {DataType::kBFloat16}, "onednn", [prepare](PrepareContext& ctx) {
-    return HasBrainFloats() ? PrepareOrDecline(ctx, prepare) : Kernel{};
+    return HasInstructions(dnnl::cpu_isa::avx512_core_bf16) ? PrepareOrDecline(ctx, prepare)
+                                                            : Kernel{};
   });
 }
 

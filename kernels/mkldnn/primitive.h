@@ -10,6 +10,8 @@ namespace oarlock::mkldnn {
 
 using Desc = dnnl::memory::desc;
 
+bool HasInstructions(dnnl::cpu_isa set);
+
 const dnnl::engine& Engine();
 // Has the primitive take its scratch memory from the Plan, so that threads can share it.
 const dnnl::primitive_attr& UserScratch();
@@ -63,7 +65,9 @@ class Primitive {
   // The first of a kernel's primitives names it in reports.
   Primitive(PrepareContext& ctx, const dnnl::primitive_desc_base& description);
 
-  void Run(const KernelContext& run, const Arguments& arguments) const;
+  // `memories` are those that the description does not tell the shape of, such as scales.
+  void Run(const KernelContext& run, const Arguments& arguments,
+           std::unordered_map<int, dnnl::memory> memories = {}) const;
 
  private:
   struct State;
@@ -84,8 +88,24 @@ class Reorder {
   Primitive primitive_;
 };
 
-// Registers a float32 kernel. It declines empty tensors, and whatever oneDNN turns down. Where this
-// place was asked for, extreme inputs go to the CPU.
+// An input in a primitive's format. Its storage keeps that until it is next written.
+class PackedFilter {
+ public:
+  PackedFilter(PrepareContext& ctx, std::string_view slot, Desc stored, Desc format);
+  std::shared_ptr<const Storage> In(const KernelContext& run) const;
+
+ private:
+  std::string slot_;
+  Reorder reorder_;
+  size_t bytes_;
+  std::string key_;
+};
+
+// Declines empty tensors, and whatever oneDNN turns down. Where this place was asked for, extreme
+// inputs go to the CPU.
+Kernel PrepareOrDecline(PrepareContext& ctx, const Prepare& prepare);
+
+// Registers a float32 kernel that does so.
 void RegisterOneDnn(std::string_view op_type, Prepare prepare);
 // That, and a tuned kernel of bfloat16 for a CPU that has instructions for it.
 void RegisterWithBrainFloats(std::string_view op_type, const Prepare& prepare);

@@ -115,6 +115,30 @@ TEST_F(DerivedBuffers, AreCachedByKeyUntilAWrite) {
   EXPECT_EQ(Doubled("b"), 10);
 }
 
+TEST_F(DerivedBuffers, StandInForSealedDataUntilThatIsRead) {
+  int unpacked = 0;
+  const auto negate = [](const void* from, void* to) {
+    *static_cast<float*>(to) = -*static_cast<const float*>(from);
+  };
+  const auto negated = [&](const std::string& key) {
+    const auto buffer =
+        tensor.storage()->Rearranged(key, sizeof(float), negate, [&](const void* from, void* to) {
+          ++unpacked;
+          negate(from, to);
+        });
+    return *reinterpret_cast<const float*>(buffer->data());
+  };
+  EXPECT_EQ(negated("open"), -1);
+  EXPECT_EQ(*tensor.data<float>(), 1);
+  tensor.storage()->Seal();
+  for (int turn = 0; turn < 2; ++turn) EXPECT_EQ(negated("sealed"), -1);
+  EXPECT_EQ(unpacked, 0);
+  for (int turn = 0; turn < 2; ++turn) EXPECT_EQ(*tensor.data<float>(), 1);
+  EXPECT_EQ(unpacked, 1);
+  *tensor.mutable_data<float>() = 5;
+  EXPECT_EQ(negated("sealed"), -5);
+}
+
 TEST_F(DerivedBuffers, AreFew) {
   for (int key = 0; key < 100; ++key) Doubled(std::to_string(key));
   Doubled("0");

@@ -10,6 +10,7 @@ import oarlock
 from fluid_support import random, start, tensor_of
 from oarlock import fluid
 from oarlock.fluid import layers
+from optimization_support import flags
 
 pytestmark = pytest.mark.skipif(
     np.lib.NumpyVersion(np.__version__) < "2.2.5", reason="NumPy's DLPack arrays are read-only"
@@ -133,6 +134,12 @@ def product():
     return x, layers.matmul(x, layers.create_parameter([64, 96], "float32", "w")), np.matmul
 
 
+@pytest.fixture
+def packing_as_named(kernel):
+    with flags(pack_weights=kernel.startswith("packed")):
+        yield
+
+
 @pytest.mark.parametrize("way", ["kept export", "brief export", "import", "set"])
 @pytest.mark.parametrize(
     ("kernel", "build"),
@@ -141,8 +148,12 @@ def product():
         ("winograd", lambda: convolution(size=66)),
         ("patches", lambda: convolution(channels=3, filters=5)),
         ("blocked", product),
+        ("packed", convolution),
+        ("packed:F", lambda: convolution(size=66)),
+        ("packed", product),
     ],
 )
+@pytest.mark.usefixtures("packing_as_named")
 def test_a_written_weight_changes_the_next_result(exe, kernel, build, way):
     x, out, expected = build()
     start(exe)

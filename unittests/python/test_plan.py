@@ -111,7 +111,8 @@ def test_a_chain_reuses_its_memory(exe):
 
 
 def test_the_executor_takes_onednn_unless_told_not_to(exe):
-    y = layers.conv2d(fluid.data("x", [2, 8, 8, 8]), 16, 3)
+    # No tuned kernel takes groups.
+    y = layers.conv2d(fluid.data("x", [2, 8, 8, 8]), 16, 3, groups=2)
     start(exe)
     assert exe.last_kernels() != []
 

@@ -3,6 +3,7 @@
 # Before any recipe of a user, which must win.
 from oarlock._check import box_recipes as box_recipes
 from oarlock._check import detection_recipes as detection_recipes
+from oarlock._check import free_size_recipes as free_size_recipes
 from oarlock._check import indexing_recipes as indexing_recipes
 from oarlock._check import matrix_recipes as matrix_recipes
 from oarlock._check import numeric_recipes as numeric_recipes

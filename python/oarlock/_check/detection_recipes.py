@@ -55,6 +55,16 @@ def _lists(draw: Draw) -> Arguments:
     return recipes[draw.op_type]
 
 
+@recipe("nms_by_class")
+def _scored_by_class(draw: Draw) -> Arguments:
+    images, count, classes = draw.shape(3)
+    return {
+        "Boxes": _boxes(draw, images, count),
+        "Scores": draw.array((images, classes, count), 0, 1),
+        "Limits": np.array([draw.size(), 0.25, 0.125], draw.dtype),
+    }
+
+
 @recipe("retinanet_detection_output")
 def _pyramid(draw: Draw) -> Arguments:
     images, count, classes = draw.shape(3)

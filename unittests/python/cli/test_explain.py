@@ -63,13 +63,13 @@ def test_without_a_folder_it_shows_a_training_step(explain):
 
 def test_it_shows_fused_groups_layouts_memory_and_time(explain, save):
     images = layers.conv2d(fluid.data("x", [-1, 3, 16, 16]), 16, 3, padding=1)
-    layers.tanh(layers.relu(images))
+    layers.tanh(layers.sigmoid(layers.relu(images)))
     lines = explain(save(), "--batch-size", 4)
     convolution, chain, copy = rows(lines)[-3:]
     assert convolution[4:6] == ("[4,16,16,16]", "channels-last")
-    assert convolution[8:] == ("prim.conv", "+", "prim.add")
+    assert convolution[8:] == ("prim.conv", "+", "prim.add", "+", "relu")
     # The chain works in place, with a block of scratch for each thread.
-    assert int(chain[6]) == 4 * _core.num_threads() and chain[8:] == ("relu", "+", "tanh")
+    assert int(chain[6]) == 4 * _core.num_threads() and chain[8:] == ("sigmoid", "+", "tanh")
     assert copy[5:7] == ("plain", "64")
     total = float(lines[-2].split()[1]) * 1000
     assert total > 0 and sum(float(row[7]) for row in rows(lines)) == pytest.approx(total, abs=1)

@@ -72,6 +72,22 @@ inputs = {
 }
 add("multiclass_nms3", "", inputs, ragged, GREEDY)
 
+
+def kept_rows(all_boxes, all_scores, limits):
+    most, most_overlap, least = limits
+    return ints(
+        *(
+            (image, label, i)
+            for image, outlines in enumerate(all_boxes)
+            for label, scores in enumerate(all_scores[image])
+            for i in survivors(outlines, best(scores, least), most_overlap)[: int(most)]
+        )
+    ).astype("int64")
+
+
+inputs = {"Boxes": DENSE["BBoxes"], "Scores": DENSE["Scores"], "Limits": np.array([6, 0.3, 0.2])}
+add("nms_by_class", "", inputs, kept_rows)
+
 # A square, the same turned by 45 degrees (overlap 0.5), and an arrowhead in it (overlap 0.25).
 POLYGONS = np.array(
     [[0, 0, 4, 0, 4, 4, 0, 4], [2, 0, 4, 2, 2, 4, 0, 2], [0, 0, 2, 4, 4, 0, 2, 2.0]]

@@ -129,8 +129,12 @@ def test_all_optimizations_keep_the_results(seed):
         assert compare(RandomProgram(seed), *OPTIMIZATIONS)
 
 
-# These two need programs of their own, which the other files have.
-@pytest.mark.parametrize("name", sorted(set(OPTIMIZATIONS) - {"keep_halves", "plain_depthwise"}))
+# These need programs of their own, which other files have.
+RARE = {"keep_halves", "plain_depthwise", "recognize_functions", "fuse_attention"}
+RARE |= {"integer_products", "pack_weights", "fuse_bottlenecks"}
+
+
+@pytest.mark.parametrize("name", sorted(set(OPTIMIZATIONS) - RARE))
 def test_each_is_met_and_can_be_switched_off_alone(name):
     with flags(num_threads=2):
         assert any(compare(RandomProgram(seed), name) for seed in range(60))

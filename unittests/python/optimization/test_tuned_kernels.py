@@ -7,17 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fluid_support import random
-from oarlock import _core, fluid
+from oarlock import fluid
 from oarlock.fluid import layers
 from optimization_support import error, flags, kernel_names, without
 
-
-@pytest.fixture(autouse=True, params=_core.vector_targets())
-def target(request):
-    _core.select_vector_target(request.param)
-    with flags(check_kernels=True, num_threads=2):
-        yield
-    _core.select_vector_target("")
+pytestmark = pytest.mark.usefixtures("audited_on_each_target")
 
 
 def op(op_type, inputs, result="Out", others=(), **attrs):
