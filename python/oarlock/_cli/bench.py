@@ -1,21 +1,23 @@
-"""Time an op, forward and backward, on each place that has a kernel."""
+"""Time an op, forward and backward, on each place that has a kernel; or an ONNX model."""
 
 from __future__ import annotations
 
 import argparse
 import re
 import reprlib
+import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from oarlock import _core, registry
 from oarlock._check.results import load
-from oarlock._cli import selection
+from oarlock._cli import onnx_model, selection
 from oarlock.errors import Error, InvalidValueError
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("op", metavar="OP", help="such as conv2d")
+    parser.add_argument("op", metavar="OP", help="such as conv2d, or a model's .onnx file")
     parser.add_argument(
         "--shape",
         action="append",
@@ -42,13 +44,13 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-def _shapes(schema: registry.Schema, entries: Sequence[str]) -> dict[str, Any]:
-    slots, shapes = [slot.name for slot in schema.inputs], {}
+def _shapes(subject: str, slots: Sequence[str], entries: Sequence[str]) -> dict[str, Any]:
+    shapes = {}
     for entry in entries:
         slot, _, sizes = entry.rpartition("=")
         slot = slot or next(iter(slots), "")
         if slot not in slots:
-            raise selection.unknown(f"input of {schema.type} named", slot, slots)
+            raise selection.unknown(f"input of {subject} named", slot, slots)
         if not re.fullmatch(r"\[?(\d{1,18}([,x] ?\d{1,18})*)?\]?", sizes):
             raise InvalidValueError(f"--shape: expected sizes such as 8,64, but got '{sizes}'")
         shapes[slot] = tuple(int(size) for size in re.findall(r"\d+", sizes))
@@ -83,6 +85,25 @@ def _parsed(kind: str, text: str) -> Any:
     return {"int": int, "float": float, "string": str}[kind](text)
 
 
+def _time_model(options: argparse.Namespace) -> None:
+    if options.attr or options.dtype:
+        raise InvalidValueError(f"--attr and --dtype are for an op, but got the model {options.op}")
+    for name in options.place or ["cpu"]:
+        started = time.perf_counter()
+        model = onnx_model.load(Path(options.op), selection.usable_place(name))
+        feeds = onnx_model.zeros_for(
+            model, 1, _shapes(options.op, model.input_names, options.shape)
+        )
+        model.run(feeds)
+        first = time.perf_counter() - started
+        seconds = onnx_model.seconds_per_run(model, feeds, options.milliseconds / 1000)
+        inputs = ", ".join(
+            f"{key}: {array.dtype}{list(array.shape)}" for key, array in feeds.items()
+        )
+        print(f"{options.op}({inputs}) on {name}, {_core.num_threads()} threads")
+        print(f"  load and first run {first * 1e3:.1f} ms, then {seconds * 1e3:.3f} ms a run")
+
+
 def run(options: argparse.Namespace) -> None:
     # Imported here, since they bring the whole harness.
     from oarlock._check.cases import Drawer, dtypes_of
@@ -91,6 +112,8 @@ def run(options: argparse.Namespace) -> None:
 
     for file in options.load:
         load(file)
+    if onnx_model.is_onnx(options.op):
+        return _time_model(options)
     op_type, *others = selection.op_types([options.op])
     if others:
         raise InvalidValueError(f"expected one op, but '{options.op}' matches {1 + len(others)}")
@@ -104,7 +127,12 @@ def run(options: argparse.Namespace) -> None:
     with_kernel = {"cpu"} | {k.place for k in registry.kernels(op_type) if k.dtype == dtype}
     places = selection.places(options.place) or [p for p in registry.places() if p in with_kernel]
 
-    drawer = Drawer(op_type, 0, _shapes(schema, options.shape) | _attrs(schema, options.attr))
+    drawer = Drawer(
+        op_type,
+        0,
+        _shapes(op_type, [slot.name for slot in schema.inputs], options.shape)
+        | _attrs(schema, options.attr),
+    )
     try:
         case = drawer.draw_timed(dtype)
     except Error:

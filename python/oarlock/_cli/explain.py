@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock import _core, fluid, registry
 from oarlock._check.results import load
-from oarlock._cli import plan_table, saved_model, selection
+from oarlock._cli import onnx_model, plan_table, saved_model, selection
 from oarlock._cli.network import Network
 from oarlock._places import Place
 from oarlock.dataset._images import SIDE
@@ -34,15 +34,15 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         "model",
         nargs="?",
         type=Path,
-        metavar="MODEL_FOLDER",
-        help="holds __model__ and the parameters (default: a training step of `oarlock train`)",
+        metavar="MODEL",
+        help="an .onnx file, or a folder with __model__ and the parameters "
+        "(default: a training step of `oarlock train`)",
     )
     selection.add_one_place(parser)
     parser.add_argument(
         "--batch-size",
         type=selection.at_least(1),
-        default=128,
-        help="stands for each unknown size of an input (default: %(default)s)",
+        help="stands for each unknown size of an input (default: 128, or 1 in an .onnx file)",
     )
     parser.add_argument(
         "--fetch",
@@ -79,6 +79,16 @@ def _training_step(
     return network.executor, lambda: network.step(batch, rate=0)
 
 
+def _onnx_run(
+    path: Path, place: Place, is_sketch: bool, batch_size: int
+) -> tuple[plan_table.Runner, Callable[[], object]]:
+    model = onnx_model.load(path, fluid.CPUPlace() if is_sketch else place)
+    if is_sketch:
+        model._executor = _core.Executor(place, sketch=True)
+    feeds = onnx_model.zeros_for(model, batch_size, {})
+    return model, lambda: model.run(feeds)
+
+
 def fallback_line(kernels: Sequence[KernelUse], place: str) -> str:
     on_host = [k for k in kernels if k.place != place and k.name not in (_TO_DEVICE, _TO_HOST)]
     if not on_host:
@@ -98,14 +108,20 @@ def _counts(kernels: Sequence[KernelUse], place: Place) -> list[str]:
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.fetch and options.model is None:
-        raise InvalidValueError("--fetch names a variable of a MODEL_FOLDER, but none was given")
+    is_onnx = options.model is not None and onnx_model.is_onnx(options.model)
+    if options.fetch and (options.model is None or is_onnx):
+        raise InvalidValueError("--fetch names a variable of a model's folder, but none was given")
+    options.batch_size = options.batch_size or (1 if is_onnx else 128)
     for file in options.load:
         load(file)
     place = selection.place(options.place)
     cause = _why_only_a_sketch(place)
     executor_type = _Sketch if cause else fluid.Executor
-    if options.model is None:
+    executor: plan_table.Runner
+    if is_onnx:
+        subject = str(options.model)
+        executor, run_once = _onnx_run(options.model, place, bool(cause), options.batch_size)
+    elif options.model is None:
         subject = "A training step of `oarlock train`"
         executor, run_once = _training_step(place, executor_type, options.batch_size)
     else:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from statistics import median
+from typing import Protocol
 
-from oarlock import _core, fluid
+from oarlock import _core, registry
 from oarlock._cli.table import aligned
 
 _MOST_RUNS, _MOST_SECONDS = 9, 2
 _HEAD = ("Op", "Place", "Dtype", "Kernel", "Result", "Layout", "KiB", "Time/us", "Fuses")
 
 
-def _report(executor: fluid.Executor) -> _core.RunReport:
+class Runner(Protocol):
+    """An Executor, or an ONNX model."""
+
+    _last_report: _core.RunReport | None
+
+    def last_kernels(self) -> list[registry.KernelUse]: ...
+
+
+def _report(executor: Runner) -> _core.RunReport:
     assert executor._last_report
     return executor._last_report
 
 
-def microseconds(executor: fluid.Executor, run: Callable[[], object]) -> list[float]:
+def microseconds(executor: Runner, run: Callable[[], object]) -> list[float]:
     """Each step's median over a few runs."""
     runs: list[list[float]] = []
     kernels, deadline = executor.last_kernels(), time.monotonic() + _MOST_SECONDS
@@ -41,7 +50,7 @@ def _layout(order: list[int]) -> str:
     return ",".join(map(str, order)) or "plain"
 
 
-def lines(executor: fluid.Executor, times: list[float] | None) -> list[str]:
+def lines(executor: Runner, times: list[float] | None) -> list[str]:
     """The table, an empty line, and its totals."""
     rows, report = [], _report(executor)
     for index, (kernel, step) in enumerate(zip(executor.last_kernels(), report.steps())):

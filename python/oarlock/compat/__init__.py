@@ -12,6 +12,7 @@ __all__ = ["MissingNameError", "install"]
 def install() -> None:
     """From now on `paddle`, `op_test` and their kin import as oarlock's. Calling twice is fine."""
     from oarlock.compat._finders import AliasFinder, SiblingFinder
+    from oarlock.compat._onnx_tests import OnnxTestFinder
 
     if any(isinstance(finder, AliasFinder) for finder in sys.meta_path):
         return
@@ -22,7 +23,7 @@ def install() -> None:
                 "Call oarlock.compat.install() before anything imports it"
             )
     _core.convert_arrays_of_one_element()
-    sys.meta_path.insert(0, AliasFinder())
+    sys.meta_path[:0] = [AliasFinder(), OnnxTestFinder()]
     sys.meta_path.append(SiblingFinder())
 
 

@@ -79,7 +79,7 @@ def _test_module(name: str) -> ModuleType:
     return _AbsentTests(name)
 
 
-class _Loader(importlib.abc.Loader):
+class Loader(importlib.abc.Loader):
     """Swaps the finished module in, so that one with two names keeps its own attributes."""
 
     def __init__(self, make: Callable[[], ModuleType]) -> None:
@@ -97,9 +97,9 @@ class AliasFinder(importlib.abc.MetaPathFinder):
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name == "op_test" or name.startswith(f"{_TESTS}."):
-            return ModuleSpec(name, _Loader(lambda: _test_module(name)))
+            return ModuleSpec(name, Loader(lambda: _test_module(name)))
         if name == _TESTS:
-            return ModuleSpec(name, _Loader(lambda: _AbsentTests(name)))
+            return ModuleSpec(name, Loader(lambda: _AbsentTests(name)))
         if name.partition(".")[0] != "paddle":
             return None
         parent, _, last = name.rpartition(".")
@@ -108,8 +108,8 @@ class AliasFinder(importlib.abc.MetaPathFinder):
         if not _names.is_module(name) and any(not isinstance(v, ModuleType) for v in taken):
             return None
         if same := _names.SAME_AS.get(name):
-            return ModuleSpec(name, _Loader(lambda: importlib.import_module(same)))
-        return ModuleSpec(name, _Loader(lambda: Alias(name, _names.sources(name))))
+            return ModuleSpec(name, Loader(lambda: importlib.import_module(same)))
+        return ModuleSpec(name, Loader(lambda: Alias(name, _names.sources(name))))
 
 
 class SiblingFinder(importlib.abc.MetaPathFinder):
@@ -121,4 +121,4 @@ class SiblingFinder(importlib.abc.MetaPathFinder):
             is_ours = isinstance(sys.modules.get(first), _AbsentTests)
         else:
             is_ours = name.startswith("test_") or name in (*_names.HELPERS, *_names.OTHER_SIBLINGS)
-        return ModuleSpec(name, _Loader(lambda: _test_module(name))) if is_ours else None
+        return ModuleSpec(name, Loader(lambda: _test_module(name))) if is_ours else None

@@ -156,7 +156,7 @@ def test_a_device_beyond_a_places_own_is_not_sketched():
         (["damaged"], "damaged/__model__: "),
         (["bare"], "bare/conv0.w_0"),
         (["model", "--fetch", "logit"], "cannot fetch 'logit'"),
-        (["--fetch", "x"], "MODEL_FOLDER"),
+        (["--fetch", "x"], "model's folder"),
         (["--place", "gpus"], "no place 'gpus'. Did you mean 'gpu'?"),
         (["--place", "gpu:-1"], "expected a place such as gpu or gpu:1, but got 'gpu:-1'"),
         (["--place", "cpu:1"], "without a device number"),

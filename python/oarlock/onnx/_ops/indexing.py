@@ -1,0 +1,163 @@
+"""Ops that read or write elements by index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock._graph import moves
+from oarlock._graph.arithmetic import maximum, minimum, total, where
+from oarlock._graph.builder import code_of
+from oarlock._graph.tensor import BOOL, INT64, Size, Tensor
+from oarlock.errors import InvalidValueError
+from oarlock.onnx._node import Node, converts
+
+
+@converts("Gather")
+def _gather(n: Node) -> Tensor:
+    return moves.take(n[0], n[1], n.attrs["axis"])
+
+
+@converts("ArrayFeatureExtractor", domain="ai.onnx.ml")
+def _features(n: Node) -> Tensor:
+    return moves.take(n[0] if n[0].rank > 1 else moves.unsqueeze(n[0], [0]), moves.flat(n[1]), -1)
+
+
+def _offsets(sizes: Sequence[Size], coordinates: Sequence[Tensor]) -> Tensor:
+    return total(each * moves.product(sizes[i + 1 :]) for i, each in enumerate(coordinates))
+
+
+def _positions(like: Tensor, axis: int) -> Tensor:
+    return moves.along(moves.count(like.builder, moves.size_of(like, axis)), axis, like.rank)
+
+
+def _element_offsets(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """The index may be shorter than X along the other axes."""
+    if index.rank != x.rank:
+        raise InvalidValueError(f"expected indices of the rank of {x}, but got {index}")
+    sizes = moves.sizes_of(x)
+    coordinates = [index if i == x.axis(axis) else _positions(index, i) for i in range(x.rank)]
+    return _offsets(sizes, [moves.checked(each, size) for each, size in zip(coordinates, sizes)])
+
+
+def _tuple_offsets(x: Tensor, index: Tensor, batch: int = 0) -> tuple[Tensor, Tensor]:
+    """X with the axes that are indexed as one, and where along that each tuple points."""
+    depth, sizes = batch + index.fixed(-1), moves.sizes_of(x)
+    if depth > x.rank or not 0 <= batch < index.rank:
+        raise InvalidValueError(f"the indices {index} with {batch} batch axes do not fit {x}")
+    parts = [moves.take(index, i, -1) for i in range(depth - batch)]
+    coordinates = [*(_positions(parts[0], i) for i in range(batch)), *parts]
+    offsets = [moves.checked(each, size) for each, size in zip(coordinates, sizes)]
+    rows = moves.regroup(x, [depth, *[1] * (x.rank - depth)])
+    if depth == 0:
+        return rows, moves.full(x.builder, moves.sizes_of(index)[:-1], 0, INT64)
+    return rows, _offsets(sizes[:depth], offsets)
+
+
+@converts("GatherElements")
+def _gather_elements(n: Node) -> Tensor:
+    return moves.take(moves.flat(n[0]), _element_offsets(n[0], n[1], n.attrs["axis"]))
+
+
+@converts("GatherND")
+def _gather_tuples(n: Node) -> Tensor:
+    return moves.take(*_tuple_offsets(n[0], n[1], n.attrs.get("batch_dims", 0)))
+
+
+def put_rows(x: Tensor, rows: Tensor, updates: Tensor, reduction: str = "none") -> Tensor:
+    """Into a matrix, at a vector of rows."""
+    index = moves.expand(moves.unsqueeze(rows, [1]), moves.shape_of(updates))
+    if reduction in ("max", "min"):
+        # The last of equal indices wins.
+        updates, order = x.builder.call_all(
+            "argsort", updates, axis=0, descending=reduction == "min"
+        )
+        index = moves.take_along(index, order, 0)
+    how = reduction if reduction in ("add", "mul") else "assign"
+    result = x.builder.call("put_along_axis", x, index, updates, Axis=0, Reduce=how)
+    if reduction in ("max", "min"):
+        return (maximum if reduction == "max" else minimum)(x, result)
+    return result
+
+
+@converts("Scatter", "ScatterElements", "ScatterND")
+def _scatter(n: Node) -> Tensor:
+    x, index, updates = n.tensors()
+    if n.op_type == "ScatterND":
+        rows, offsets = _tuple_offsets(x, index)
+    else:
+        rows, offsets = moves.flat(x), _element_offsets(x, index, n.attrs["axis"])
+    rows, offsets = moves.regroup(rows, [1, rows.rank - 1]), moves.flat(offsets)
+    updates = moves.reshape(updates, [moves.size_of(offsets, 0), moves.size_of(rows, 1)])
+    reduction = n.choice("reduction", "none", "add", "mul", "max", "min")
+    result = moves.reshape(put_rows(rows, offsets, updates, reduction), moves.shape_of(x))
+    return n.builder.refine(result, x.dims)
+
+
+@converts("TensorScatter")
+def _update_cache(n: Node) -> Tensor:
+    cache, update, axis = n[0], n[1], n[0].axis(n.attrs["axis"])
+    at = _positions(update, axis)
+    if starts := n.optional(2):
+        at = at + moves.along(starts, 0, cache.rank)
+    if n.choice("mode", "linear", "circular") == "circular":
+        at = at % moves.size_of(cache, axis)
+    index = moves.expand(at, moves.shape_of(update))
+    return n.builder.call("put_along_axis", cache, index, update, Axis=axis)
+
+
+@converts("OneHot", settings=(1,))
+def _one_hot(n: Node) -> Tensor:
+    axis, depth = n[0].axis(n.attrs["axis"], 1), moves.as_size(n[1])
+    index = moves.unsqueeze(moves.cast(n[0], INT64), [axis])
+    if n.version >= 11:
+        index = where(index < 0, index + depth, index)
+    is_hot = index.equals(moves.along(moves.count(n.builder, depth), axis, index.rank))
+    return where(is_hot, moves.take(n[2], 1), moves.take(n[2], 0))
+
+
+@converts("NonZero")
+def _nonzero(n: Node) -> Tensor:
+    x = moves.cast(n[0], BOOL)
+    found = moves.transpose((x if x.rank else moves.flat(x)).map("where_index"), [1, 0])
+    return found if x.rank else moves.cut(found, 0, 0, 0)
+
+
+@converts("Compress")
+def _compress(n: Node) -> Tensor:
+    x = n[0] if "axis" in n.attrs else moves.flat(n[0])
+    return moves.take(x, moves.flat(n[1].map("where_index")), n.attrs.get("axis", 0))
+
+
+@converts("ReverseSequence")
+def _reverse(n: Node) -> Tensor:
+    time = n[0].axis(n.attrs["time_axis"])
+    return reversed_within(
+        n[0], moves.along(n[1], n[0].axis(n.attrs["batch_axis"]), n[0].rank), time
+    )
+
+
+def reversed_within(x: Tensor, lengths: Tensor, axis: int) -> Tensor:
+    at = _positions(x, axis)
+    return moves.take_along(x, where(at < lengths, lengths - 1 - at, at), axis)
+
+
+@converts("TopK")
+def _top(n: Node) -> tuple[Tensor, ...]:
+    k = n.attrs["k"] if n.version == 1 else moves.as_size(n[1])
+    axis, largest = n[0].axis(n.attrs["axis"]), bool(n.attrs.get("largest", 1))
+    given, count = (k, 1) if isinstance(k, Tensor) else (None, k)
+    return tuple(n.builder.call_all("top_k_v2", n[0], given, k=count, axis=axis, largest=largest))
+
+
+@converts("Unique")
+def _unique(n: Node) -> tuple[Tensor, ...]:
+    x = n[0] if "axis" in n.attrs else moves.flat(n[0])
+    values, inverse, first, counts = n.builder.call_all(
+        "unique",
+        x if x.dtype != BOOL else moves.cast(x, INT64),
+        axis=[x.axis(n.attrs.get("axis", 0))],
+        is_sorted=bool(n.attrs["sorted"]),
+        dtype=code_of(INT64),
+        **dict.fromkeys(("return_index", "return_inverse", "return_counts"), True),
+    )
+    return moves.cast(values, x.dtype), first, inverse, counts

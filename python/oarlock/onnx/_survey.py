@@ -1,0 +1,111 @@
+"""Checks a model's structure before any of it is converted, and puts its nodes in order."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Collection, MutableSequence
+from typing import Any
+
+import onnx
+from onnx import GraphProto, NodeProto
+
+from oarlock.errors import InvalidValueError, UnimplementedError
+from oarlock.fluid.io._files import blaming
+from oarlock.onnx import _ops, _schemas
+from oarlock.onnx._node import CONVERTERS
+from oarlock.onnx._schemas import Opsets, describe, domain_of
+from oarlock.onnx._source import all_nodes, subgraphs
+
+Functions = dict[tuple[str, str, str], onnx.FunctionProto]
+
+
+class UndefinedNameError(InvalidValueError, IndexError):
+    """A node reads a value that nothing gives."""
+
+
+def functions_of(model: onnx.ModelProto) -> Functions:
+    return {(domain_of(each.domain), each.name, each.overload): each for each in model.functions}
+
+
+def opsets_of(model: onnx.ModelProto) -> Opsets:
+    return _schemas.opsets_of(model.opset_import) or {"": 1}
+
+
+def _lack(node: NodeProto, opsets: Opsets) -> str | None:
+    """Why it cannot be converted."""
+    domain = domain_of(node.domain)
+    name = f"{domain}.{node.op_type}" if domain else node.op_type
+    if domain not in opsets:
+        return f"{name} (its domain is not imported)"
+    opset = opsets[domain]
+    if not domain and opset > onnx.defs.onnx_opset_version():
+        return f"{name} (opset {opset}, which onnx {onnx.__version__} does not know)"
+    schema = _schemas.schema_of(domain, node.op_type, opset)
+    if schema is None:
+        is_known = not domain and node.op_type in _ops.WITHDRAWN
+    else:
+        with blaming(describe(node)):
+            schema.check(node)
+        is_known = schema.has_body or (
+            (domain, node.op_type) in CONVERTERS and schema.version <= _schemas.NEWEST_REVIEWED
+        )
+    return None if is_known else f"{name} (opset {opset})"
+
+
+def _order(nodes: MutableSequence[NodeProto] | Any, given: Collection[str]) -> set[str]:
+    """Sorts the nodes. Returns the names that they read from outside."""
+    producers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.output):
+            if name in given or producers.setdefault(name, index) != index:
+                raise InvalidValueError(
+                    f"{describe(node)} gives '{name}', which has a value already"
+                )
+    # Protobuf hands on as bytes what it cannot decode.
+    if garbled := [name for name in (*given, *producers) if isinstance(name, bytes)]:
+        raise InvalidValueError(f"expected names in UTF-8, but got {garbled[0]!r}")
+    reads = [
+        set(filter(None, node.input)).union(*map(_order_graph, subgraphs(node))) for node in nodes
+    ]
+    needs = {
+        i: [producers[name] for name in each if name in producers] for i, each in enumerate(reads)
+    }
+    if any(need >= index for index, each in needs.items() for need in each):
+        try:
+            order = list(graphlib.TopologicalSorter(needs).static_order())
+        except graphlib.CycleError as error:
+            cycle = ", ".join(describe(nodes[index]) for index in error.args[1][1:9])
+            raise InvalidValueError(f"the graph has a cycle through {cycle}") from None
+        ordered = [NodeProto.FromString(nodes[index].SerializeToString()) for index in order]
+        del nodes[:]
+        nodes.extend(ordered)
+    return set().union(*reads).difference(producers, given)
+
+
+def _order_graph(graph: GraphProto) -> set[str]:
+    given = {each.name for each in graph.input} | {each.name for each in graph.initializer}
+    given.update(each.values.name for each in graph.sparse_initializer)
+    free = _order(graph.node, given)
+    made = (name for node in graph.node for name in node.output)
+    return free | {each.name for each in graph.output}.difference(given, made)
+
+
+def survey(model: onnx.ModelProto) -> None:
+    functions, opsets = functions_of(model), opsets_of(model)
+    bodies = [(model.graph.node, opsets)]
+    bodies += [(f.node, opsets | _schemas.opsets_of(f.opset_import)) for f in functions.values()]
+    lacking = {
+        _lack(node, own)
+        for nodes, own in bodies
+        for node in all_nodes(nodes)
+        if (domain_of(node.domain), node.op_type, node.overload) not in functions
+    }
+    if listed := sorted(filter(None, lacking)):
+        raise UnimplementedError(f"these ops are not supported: {', '.join(listed)}")
+    for function in functions.values():
+        _order(function.node, set(function.input))
+    for name in sorted(_order_graph(model.graph)):
+        for node in all_nodes(model.graph.node):
+            if name in node.input:
+                raise UndefinedNameError(f"{describe(node)} reads '{name}', which nothing gives")
+        raise InvalidValueError(f"nothing gives the output '{name}'")
