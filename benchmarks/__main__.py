@@ -13,6 +13,8 @@ from benchmarks import (
     instructions,
     training_step,
 )
+from benchmarks.inference import agreement, fine_tuning, int8
+from benchmarks.inference import speed as inference
 from benchmarks.kernels import speed as kernels
 from benchmarks.workloads import growth
 from benchmarks.workloads import speed as workloads
@@ -22,6 +24,10 @@ from tools.shell import BUILD, DevError, cores
 BENCHMARKS = {
     "workloads": workloads.report,
     "kernels": kernels.report,
+    "onnx": inference.report,
+    "agreement": agreement.report,
+    "int8": int8.report,
+    "finetune": fine_tuning.report,
     "scaling": growth.report_scaling,
     "memory": growth.report_memory,
     "step": training_step.report,
@@ -31,7 +37,7 @@ BENCHMARKS = {
     "faults": gradient_checks.report_faults,
     "build": build_time.report,
 }
-DEFAULT = ["workloads", "kernels"]
+DEFAULT = ["workloads", "kernels", "onnx"]
 
 
 def main() -> None:

@@ -28,3 +28,18 @@ def paddle_python() -> Path:
 
     environment.once(prefix / "oarlock-stamp", repr(packages), "installing PaddlePaddle", install)
     return python
+
+
+def inference_python() -> Path:
+    """Without OpenVINO's dependency that reports its use."""
+    prefix, packages = VENV / "inference", ("onnxruntime", "huggingface_hub")
+    python = prefix / "bin/python"
+
+    def install() -> None:
+        venv.create(prefix, symlinks=True)
+        run(PYTHON, "-m", "pip", "--python", python, "install", *packages)
+        run(PYTHON, "-m", "pip", "--python", python, "install", "--no-deps", "openvino")
+
+    message = "installing ONNX Runtime and OpenVINO"
+    environment.once(prefix / "oarlock-stamp", repr(packages), message, install)
+    return python

@@ -1,0 +1,1 @@
+"""ONNX models beside ONNX Runtime and OpenVINO."""
