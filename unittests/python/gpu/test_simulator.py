@@ -42,4 +42,4 @@ def test_the_op_tests_where_the_libraries_decline():
     files = [TESTS / "operators" / name for name in ("test_convolution.py", "test_matmul.py")]
     settings = {"OARLOCK_TEST_ONLY_PLACE": "simulated", "SIMULATED_GPU_DECLINES": "1"}
     # Our own product takes a team of threads for each element, which is slow to simulate.
-    simulate("pytest", "-q", *ON_ALL_CORES, *files, "-k", "not large", **settings)
+    simulate("pytest", "-q", "-n", "auto", *files, "-k", "not large", **settings)
