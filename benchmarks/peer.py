@@ -18,28 +18,26 @@ def torch_python() -> Path:
     return prefix / "bin/python"
 
 
-def paddle_python() -> Path:
-    prefix, packages = VENV / "paddle", ("paddlepaddle", "setuptools")
+def _python_with(folder: str, title: str, packages: tuple[str, ...], bare: str = "") -> Path:
+    """`bare` is one more package, which comes without its dependencies."""
+    prefix = VENV / folder
     python = prefix / "bin/python"
 
     def install() -> None:
         venv.create(prefix, symlinks=True)
         run(PYTHON, "-m", "pip", "--python", python, "install", *packages)
+        if bare:
+            run(PYTHON, "-m", "pip", "--python", python, "install", "--no-deps", bare)
 
-    environment.once(prefix / "oarlock-stamp", repr(packages), "installing PaddlePaddle", install)
+    environment.once(prefix / "oarlock-stamp", repr(packages), f"installing {title}", install)
     return python
+
+
+def paddle_python() -> Path:
+    return _python_with("paddle", "PaddlePaddle", ("paddlepaddle", "setuptools"))
 
 
 def inference_python() -> Path:
     """Without OpenVINO's dependency that reports its use."""
-    prefix, packages = VENV / "inference", ("onnxruntime", "huggingface_hub")
-    python = prefix / "bin/python"
-
-    def install() -> None:
-        venv.create(prefix, symlinks=True)
-        run(PYTHON, "-m", "pip", "--python", python, "install", *packages)
-        run(PYTHON, "-m", "pip", "--python", python, "install", "--no-deps", "openvino")
-
-    message = "installing ONNX Runtime and OpenVINO"
-    environment.once(prefix / "oarlock-stamp", repr(packages), message, install)
-    return python
+    packages = ("onnxruntime", "huggingface_hub")
+    return _python_with("inference", "ONNX Runtime and OpenVINO", packages, bare="openvino")

@@ -99,13 +99,7 @@ class IntegerFuser {
 void FuseIntegerProducts(Segment& segment) {
   if (segment.steady.empty()) return;
   IntegerFuser fuser(segment);
-  bool changed = false;
-  for (Step& step : segment.steps) {
-    if ((Is(&step, op_names::kConv) || Is(&step, op_names::kMatmul)) && IsTunedFloat(step, segment))
-      changed |= fuser.Fuse(step);
-  }
-  EraseEmptied(segment);
-  if (changed) DropDeadSteps(segment);
+  ReplaceProducts(segment, [&](Step& product) { return fuser.Fuse(product); });
 }
 
 }  // namespace oarlock

@@ -53,13 +53,7 @@ bool Pack(Step& product, Segment& segment, const Dataflow& flow) {
 void PackWeights(Segment& segment) {
   if (segment.steady.empty()) return;
   const Dataflow flow(segment);
-  bool changed = false;
-  for (Step& step : segment.steps) {
-    if ((Is(&step, op_names::kConv) || Is(&step, op_names::kMatmul)) && IsTunedFloat(step, segment))
-      changed |= Pack(step, segment, flow);
-  }
-  EraseEmptied(segment);
-  if (changed) DropDeadSteps(segment);
+  ReplaceProducts(segment, [&](Step& product) { return Pack(product, segment, flow); });
 }
 
 }  // namespace oarlock

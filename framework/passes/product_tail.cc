@@ -1,6 +1,7 @@
 #include "framework/passes/product_tail.h"
 
 #include "framework/passes/op_names.h"
+#include "framework/passes/passes.h"
 
 namespace oarlock {
 
@@ -48,6 +49,16 @@ void ProductTail::ReplaceBy(OpCall call) const {
   Step fused{std::move(call), steps_[0]->source, steps_[0]->place, Calls()};
   for (Step* step : steps_) step->call = {};
   *steps_.back() = std::move(fused);
+}
+
+void ReplaceProducts(Segment& segment, FunctionRef<bool(Step&)> replace) {
+  bool changed = false;
+  for (Step& step : segment.steps) {
+    if ((Is(&step, op_names::kConv) || Is(&step, op_names::kMatmul)) && IsTunedFloat(step, segment))
+      changed |= replace(step);
+  }
+  EraseEmptied(segment);
+  if (changed) DropDeadSteps(segment);
 }
 
 std::pair<ValueId, bool> Untransposed(ValueId weights, const Segment& segment,

@@ -18,18 +18,22 @@ class ProductTail {
   ValueId NextResidual() const;
   void TakeNext();
 
-  // Without the reshapes.
-  std::vector<OpCall> Calls() const;
   // The call's output is set here.
   void ReplaceBy(OpCall call) const;
 
  private:
   std::vector<Step*> WayToNext() const;
+  // Without the reshapes.
+  std::vector<OpCall> Calls() const;
 
   const Segment& segment_;
   const Dataflow& flow_;
   std::vector<Step*> steps_;
 };
+
+// Offers `replace` each convolution and matrix product that a tuned kernel may take. It says
+// whether it has replaced that one.
+void ReplaceProducts(Segment& segment, FunctionRef<bool(Step&)> replace);
 
 // The input that the weights of a matrix product are, or are the transpose of.
 std::pair<ValueId, bool> Untransposed(ValueId weights, const Segment& segment,

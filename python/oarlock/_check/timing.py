@@ -1,7 +1,9 @@
 """Times a case's forward and backward op on one place."""
 
+import functools
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +23,17 @@ _LEAST_RUNS = 3
 class Timing:
     median_seconds: float
     kernels: list[registry.KernelUse]
+
+
+def median_seconds(call: Callable[[], object], seconds: float) -> float:
+    """Of the calls that fit into that time."""
+    times: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(times) < _LEAST_RUNS or time.perf_counter() < deadline:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
 
 
 def time_case(case: Case, place: str, seconds: float) -> dict[str, Timing]:
@@ -50,11 +63,6 @@ def time_case(case: Case, place: str, seconds: float) -> dict[str, Timing]:
     timings = {}
     for direction, operator in operators.items():
         operator.run(scope, run.place)
-        times: list[float] = []
-        deadline = time.perf_counter() + seconds
-        while len(times) < _LEAST_RUNS or time.perf_counter() < deadline:
-            started = time.perf_counter()
-            operator.run(scope, run.place)
-            times.append(time.perf_counter() - started)
-        timings[direction] = Timing(statistics.median(times), operator.last_kernels())
+        median = median_seconds(functools.partial(operator.run, scope, run.place), seconds)
+        timings[direction] = Timing(median, operator.last_kernels())
     return timings

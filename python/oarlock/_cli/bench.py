@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import re
 import reprlib
 import time
@@ -86,6 +87,8 @@ def _parsed(kind: str, text: str) -> Any:
 
 
 def _time_model(options: argparse.Namespace) -> None:
+    from oarlock._check.timing import median_seconds
+
     if options.attr or options.dtype:
         raise InvalidValueError(f"--attr and --dtype are for an op, but got the model {options.op}")
     for name in options.place or ["cpu"]:
@@ -96,7 +99,7 @@ def _time_model(options: argparse.Namespace) -> None:
         )
         model.run(feeds)
         first = time.perf_counter() - started
-        seconds = onnx_model.seconds_per_run(model, feeds, options.milliseconds / 1000)
+        seconds = median_seconds(functools.partial(model.run, feeds), options.milliseconds / 1000)
         inputs = ", ".join(
             f"{key}: {array.dtype}{list(array.shape)}" for key, array in feeds.items()
         )

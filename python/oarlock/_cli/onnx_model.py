@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from oarlock._places import Place
@@ -41,12 +39,3 @@ def zeros_for(
         shape = shapes.get(name, [free_size if size < 0 else size for size in declared.sizes])
         feeds[name] = zeros(name, shape, declared.dtype)
     return feeds
-
-
-def seconds_per_run(model: LoadedModel, feeds: Mapping[str, Any], budget: float) -> float:
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < budget:
-        started = time.perf_counter()
-        model.run(feeds)
-        times.append(time.perf_counter() - started)
-    return median(times)

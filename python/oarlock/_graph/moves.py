@@ -109,6 +109,11 @@ def count(builder: Builder, size: Size, dtype: DType = INT64, trailing: int = 0)
     return along(cast(numbers, dtype), 0, 1 + trailing)
 
 
+def positions(like: Tensor, axis: int) -> Tensor:
+    """Each element's index along the axis, to be broadcast over the others."""
+    return along(count(like.builder, size_of(like, axis)), axis, like.rank)
+
+
 def reshape(x: Tensor, sizes: Sizes, zero_copies: bool = False) -> Tensor:
     given, shape = _given(x.builder, sizes)
     if given is not None and zero_copies:

@@ -22,12 +22,8 @@ def _features(n: Node) -> Tensor:
     return moves.take(n[0] if n[0].rank > 1 else moves.unsqueeze(n[0], [0]), moves.flat(n[1]), -1)
 
 
-def _offsets(sizes: Sequence[Size], coordinates: Sequence[Tensor]) -> Tensor:
+def flat_offsets(sizes: Sequence[Size], coordinates: Sequence[Tensor]) -> Tensor:
     return total(each * moves.product(sizes[i + 1 :]) for i, each in enumerate(coordinates))
-
-
-def _positions(like: Tensor, axis: int) -> Tensor:
-    return moves.along(moves.count(like.builder, moves.size_of(like, axis)), axis, like.rank)
 
 
 def _element_offsets(x: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -35,8 +31,10 @@ def _element_offsets(x: Tensor, index: Tensor, axis: int) -> Tensor:
     if index.rank != x.rank:
         raise InvalidValueError(f"expected indices of the rank of {x}, but got {index}")
     sizes = moves.sizes_of(x)
-    coordinates = [index if i == x.axis(axis) else _positions(index, i) for i in range(x.rank)]
-    return _offsets(sizes, [moves.checked(each, size) for each, size in zip(coordinates, sizes)])
+    coordinates = [index if i == x.axis(axis) else moves.positions(index, i) for i in range(x.rank)]
+    return flat_offsets(
+        sizes, [moves.checked(each, size) for each, size in zip(coordinates, sizes)]
+    )
 
 
 def _tuple_offsets(x: Tensor, index: Tensor, batch: int = 0) -> tuple[Tensor, Tensor]:
@@ -45,12 +43,12 @@ def _tuple_offsets(x: Tensor, index: Tensor, batch: int = 0) -> tuple[Tensor, Te
     if depth > x.rank or not 0 <= batch < index.rank:
         raise InvalidValueError(f"the indices {index} with {batch} batch axes do not fit {x}")
     parts = [moves.take(index, i, -1) for i in range(depth - batch)]
-    coordinates = [*(_positions(parts[0], i) for i in range(batch)), *parts]
+    coordinates = [*(moves.positions(parts[0], i) for i in range(batch)), *parts]
     offsets = [moves.checked(each, size) for each, size in zip(coordinates, sizes)]
     rows = moves.regroup(x, [depth, *[1] * (x.rank - depth)])
     if depth == 0:
         return rows, moves.full(x.builder, moves.sizes_of(index)[:-1], 0, INT64)
-    return rows, _offsets(sizes[:depth], offsets)
+    return rows, flat_offsets(sizes[:depth], offsets)
 
 
 @converts("GatherElements")
@@ -96,7 +94,7 @@ def _scatter(n: Node) -> Tensor:
 @converts("TensorScatter")
 def _update_cache(n: Node) -> Tensor:
     cache, update, axis = n[0], n[1], n[0].axis(n.attrs["axis"])
-    at = _positions(update, axis)
+    at = moves.positions(update, axis)
     if starts := n.optional(2):
         at = at + moves.along(starts, 0, cache.rank)
     if n.choice("mode", "linear", "circular") == "circular":
@@ -137,7 +135,7 @@ def _reverse(n: Node) -> Tensor:
 
 
 def reversed_within(x: Tensor, lengths: Tensor, axis: int) -> Tensor:
-    at = _positions(x, axis)
+    at = moves.positions(x, axis)
     return moves.take_along(x, where(at < lengths, lengths - 1 - at, at), axis)
 
 

@@ -65,7 +65,7 @@ def _softmax(n: Node) -> Tensor:
     merges = n.version < 13 and axis != x.rank - 1
     rows = moves.regroup(x, [*[1] * axis, x.rank - axis]) if merges else x
     if n.op_type == "Hardmax":
-        at = moves.along(moves.count(n.builder, moves.size_of(rows, axis)), axis, rows.rank)
+        at = moves.positions(rows, axis)
         result = moves.cast(rows.map("arg_max", axis=axis, keepdims=True).equals(at), x.dtype)
     else:
         result = rows.map("softmax" if n.op_type == "Softmax" else "log_softmax", axis=axis)

@@ -12,7 +12,7 @@ from oarlock._graph.arithmetic import at_least, power, reduce, total, where
 from oarlock._graph.tensor import FLOAT32, Size, Tensor, is_float
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._node import Node, converts
-from oarlock.onnx._ops.indexing import put_rows
+from oarlock.onnx._ops.indexing import flat_offsets, put_rows
 
 
 def _given(n: Node, *names: str) -> dict[str, Any]:
@@ -155,7 +155,7 @@ def _max_pool(n: Node) -> Any:
     most = _over_taps("max", where(is_inside, patches, -math.inf), keep=True)
     sizes = moves.sizes_of(x)
     image = sizes[2:]
-    offsets = total(each.at * moves.product(image[i + 1 :]) for i, each in enumerate(taps))
+    offsets = flat_offsets(image, [each.at for each in taps])
     is_most = is_inside & (patches.equals(most) | ~patches.equals(patches))
     first = _over_taps("min", where(is_most, offsets, moves.END))
     if n.attrs.get("storage_order"):
