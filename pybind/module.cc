@@ -5,6 +5,7 @@
 #include "framework/executor.h"
 #include "framework/profiler.h"
 #include "framework/registry.h"
+#include "kernels/mkldnn/vnni.h"
 #include "platform/cpu_features.h"
 #include "platform/flags.h"
 #include "platform/interrupt.h"
@@ -328,6 +329,7 @@ void BindSettings(py::module_& module) {
   module.def("is_available", [](py::handle place) { return IsAvailable(PlaceFrom(place)); });
   module.def("place_names", PlaceNames);
   module.def("num_threads", NumThreads);
+  module.def("has_vnni", mkldnn::HasVnni);
   module.def("vector_targets", VectorTargets);
   module.def("select_vector_target", SelectVectorTarget, "name"_a);
 }

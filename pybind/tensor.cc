@@ -69,6 +69,38 @@ void SetElement(const TensorHandle& handle, int64_t index, T value) {
   tensor.storage()->MarkWritten();
 }
 
+// Another tensor on a part of the same memory.
+TensorHandle View(const TensorHandle& handle, size_t offset, int64_t code, const Shape& shape) {
+  const Tensor whole = Initialized(handle);
+  const DataType dtype = DataTypeFromCode(code);
+  OARLOCK_CHECK(offset <= whole.bytes() && ByteSize(dtype, shape) <= whole.bytes() - offset &&
+                    (whole.offset() + offset) % ByteSize(dtype, {}) == 0,
+                "expected aligned elements within ", whole.bytes(), " bytes, but got ", dtype,
+                shape, " at byte ", offset);
+  return TensorHandle(Tensor(dtype, shape, whole.storage(), whole.offset() + offset));
+}
+
+// In place, and done by the time that it returns.
+void CopyFrom(const TensorHandle& handle, py::handle source) {
+  const Tensor target = Initialized(handle);
+  const Tensor value = py::isinstance<TensorHandle>(source)
+                           ? Initialized(source.cast<const TensorHandle&>())
+                           : TensorFromArray(source);
+  OARLOCK_CHECK(value.dtype() == target.dtype() && value.shape() == target.shape(), "expected ",
+                target.dtype(), target.shape(), ", but got ", value.dtype(), value.shape());
+  if (target.bytes() == 0) return;
+  CopyMemory(target.device(), target.address(), value.device(), value.address(), target.bytes());
+  if (target.device() != nullptr) target.device()->Synchronize();
+  target.storage()->MarkWritten();
+}
+
+// Whoever has the address may write there.
+uintptr_t Address(const TensorHandle& handle) {
+  const Tensor tensor = Initialized(handle);
+  tensor.storage()->MarkWritten();
+  return reinterpret_cast<uintptr_t>(tensor.address());
+}
+
 py::object ToArray(const TensorHandle& handle, py::handle dtype, std::optional<bool> copy) {
   const Tensor tensor = Initialized(handle);
   py::object array = ArrayView(copy == false                ? tensor
@@ -193,6 +225,9 @@ void BindTensor(py::module_& module) {
            [](Self self, py::handle place) {
              return TensorHandle(self.Get().On(DeviceOf(PlaceFrom(place))).Clone());
            })
+      .def("_view", View)
+      .def("_copy_from", CopyFrom)
+      .def("_address", Address)
       .def("_assign", [](Self self, Self source) { Assign(self, Initialized(source)); })
       .def("_share_data_with", [](Self self, Self source) { self.Put(Initialized(source)); })
       .def("_get_float_element", [](Self self, int64_t i) { return GetElement<float>(self, i); })

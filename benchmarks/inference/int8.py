@@ -17,8 +17,8 @@ _BATCH, _EPOCHS, _CALIBRATION_IMAGES = 128, 2, 1024
 
 
 def _report_speed(options: argparse.Namespace) -> None:
+    from oarlock._core import has_vnni
     from oarlock.onnx import quantize
-    from oarlock.onnx._quantize import has_vnni
 
     path = models.path_of("resnet50")
     with tempfile.TemporaryDirectory() as folder:

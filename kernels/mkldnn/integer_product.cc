@@ -2,18 +2,22 @@
 #include "framework/storage.h"
 #include "kernels/cpu/strided.h"
 #include "kernels/mkldnn/primitive.h"
+#include "kernels/mkldnn/vnni.h"
 #include "operators/window.h"
 
 namespace oarlock::mkldnn {
-namespace {
 
-using dnnl::cpu_isa;
+bool HasVnni() {
+  using dnnl::cpu_isa;
+  return HasInstructions(cpu_isa::avx512_core_vnni) || HasInstructions(cpu_isa::avx2_vnni);
+}
+
+namespace {
 
 // Without VNNI, pairs of products are added in 16 bits, which only weights of 7 bits cannot
 // overflow. Signed inputs have the weights halved there, which loses a bit.
 bool IsExact(const OpContext& ctx) {
-  return HasInstructions(cpu_isa::avx512_core_vnni) || HasInstructions(cpu_isa::avx2_vnni) ||
-         (ctx.Int("bits") <= 7 && ctx.Input("X").dtype == DataType::kUInt8);
+  return HasVnni() || (ctx.Int("bits") <= 7 && ctx.Input("X").dtype == DataType::kUInt8);
 }
 
 struct Geometry {

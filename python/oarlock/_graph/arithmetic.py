@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable, Sequence
 
 from oarlock._graph import moves
-from oarlock._graph.tensor import FLOAT32, Operand, Size, Tensor, is_half
+from oarlock._graph.tensor import FLOAT32, Operand, Size, Tensor, is_float, is_half
 
 
 def where(condition: Tensor, chosen: Operand, other: Operand) -> Tensor:
@@ -73,3 +73,28 @@ def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     mean = reduce("mean", x, axes)
     centered = x - mean
     return centered, mean, reduce("mean", centered * centered, axes)
+
+
+def window_sums(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    """Each element plus so many neighbours along the axis."""
+    padded, reach = moves.pad_axis(x, axis, before, after), before + after
+    return total(moves.cut(padded, axis, i, (i - reach) or moves.END) for i in range(reach + 1))
+
+
+def joint_softmax(x: Tensor, axes: Iterable[int]) -> Tensor:
+    """Over all the axes at once."""
+    listed = sorted({x.axis(axis) for axis in axes})
+    if len(listed) == 1:
+        return x.map("softmax", axis=listed[0])
+    order = [*(axis for axis in range(x.rank) if axis not in listed), *listed]
+    turned = moves.transpose(x, order)
+    rows = moves.regroup(turned, [x.rank - len(listed), len(listed)]).map("softmax", axis=1)
+    return moves.transpose(moves.reshape_like(rows, turned), [*map(order.index, range(x.rank))])
+
+
+def remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of X."""
+    if not is_float(x.dtype):
+        return x - x / y * y
+    size = x.map("abs") % y.map("abs")
+    return where(1 / x < 0, -size, size)

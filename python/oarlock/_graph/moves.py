@@ -122,6 +122,10 @@ def reshape(x: Tensor, sizes: Sizes, zero_copies: bool = False) -> Tensor:
     return _knowing(result, x.known)
 
 
+def reshape_like(x: Tensor, like: Tensor) -> Tensor:
+    return x.builder.refine(reshape(x, shape_of(like)), like.dims)
+
+
 def regroup(x: Tensor, groups: Sequence[int], dropped: Sequence[int] = ()) -> Tensor:
     """Each group merges so many axes, of those that are not dropped."""
     if not dropped and list(groups) == [1] * x.rank:

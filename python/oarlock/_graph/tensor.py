@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -74,6 +74,8 @@ class Tensor:
         self.initial: Tensor | None = None
         # What it is the `~` of.
         self.negation: Tensor | None = None
+        # Of a product with constant weights: makes it again, with each channel scaled and shifted.
+        self.rescaled: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.dims)}"

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
+from oarlock._core import has_vnni
 from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.fluid.io._files import blaming
 from oarlock.onnx import _survey
@@ -22,11 +21,6 @@ from oarlock.onnx._source import ModelLike, all_nodes, norms_after_convolutions,
 Feeds = Mapping[str, Any] | Sequence[Any]
 # The first with a scale for each channel.
 _LEAST_OPSET = 13
-
-
-def has_vnni() -> bool:
-    info = Path("/proc/cpuinfo")
-    return info.exists() and re.search(r"\bavx(512)?_vnni\b", info.read_text()) is not None
 
 
 def _attribute(node: NodeProto, name: str, default: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oarlock._graph import moves
-from oarlock._graph.arithmetic import maximum, minimum, power, total, where
+from oarlock._graph.arithmetic import maximum, minimum, power, remainder, total, where
 from oarlock._graph.tensor import FLOAT64, INT64, Tensor, is_float, is_narrow
 from oarlock.onnx._namesakes import NAMESAKES
 from oarlock.onnx._node import Node, converts
@@ -104,12 +104,7 @@ def _power(n: Node) -> Tensor:
 @converts("Mod", widens=True)
 def _remainder(n: Node) -> Tensor:
     x, y = n.tensors()
-    if not n.attrs["fmod"] or x.dtype.kind == "u":
-        return x % y
-    if not is_float(x.dtype):
-        return x - x / y * y
-    size = x.map("abs") % y.map("abs")
-    return where(1 / x < 0, -size, size)
+    return remainder(x, y) if n.attrs["fmod"] else x % y
 
 
 @converts("BitShift")

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from oarlock._graph import moves
-from oarlock._graph.arithmetic import maximum, minimum, total, where
+from oarlock._graph.arithmetic import where
 from oarlock._graph.builder import code_of
-from oarlock._graph.tensor import BOOL, INT64, Size, Tensor
+from oarlock._graph.indexing import (
+    element_offsets,
+    flat_offsets,
+    is_hot,
+    put_slices,
+    reversed_within,
+)
+from oarlock._graph.tensor import BOOL, INT64, Tensor
 from oarlock.errors import InvalidValueError
 from oarlock.onnx._node import Node, converts
 
@@ -20,21 +25,6 @@ def _gather(n: Node) -> Tensor:
 @converts("ArrayFeatureExtractor", domain="ai.onnx.ml")
 def _features(n: Node) -> Tensor:
     return moves.take(n[0] if n[0].rank > 1 else moves.unsqueeze(n[0], [0]), moves.flat(n[1]), -1)
-
-
-def flat_offsets(sizes: Sequence[Size], coordinates: Sequence[Tensor]) -> Tensor:
-    return total(each * moves.product(sizes[i + 1 :]) for i, each in enumerate(coordinates))
-
-
-def _element_offsets(x: Tensor, index: Tensor, axis: int) -> Tensor:
-    """The index may be shorter than X along the other axes."""
-    if index.rank != x.rank:
-        raise InvalidValueError(f"expected indices of the rank of {x}, but got {index}")
-    sizes = moves.sizes_of(x)
-    coordinates = [index if i == x.axis(axis) else moves.positions(index, i) for i in range(x.rank)]
-    return flat_offsets(
-        sizes, [moves.checked(each, size) for each, size in zip(coordinates, sizes)]
-    )
 
 
 def _tuple_offsets(x: Tensor, index: Tensor, batch: int = 0) -> tuple[Tensor, Tensor]:
@@ -53,28 +43,12 @@ def _tuple_offsets(x: Tensor, index: Tensor, batch: int = 0) -> tuple[Tensor, Te
 
 @converts("GatherElements")
 def _gather_elements(n: Node) -> Tensor:
-    return moves.take(moves.flat(n[0]), _element_offsets(n[0], n[1], n.attrs["axis"]))
+    return moves.take(moves.flat(n[0]), element_offsets(n[0], n[1], n.attrs["axis"]))
 
 
 @converts("GatherND")
 def _gather_tuples(n: Node) -> Tensor:
     return moves.take(*_tuple_offsets(n[0], n[1], n.attrs.get("batch_dims", 0)))
-
-
-def put_rows(x: Tensor, rows: Tensor, updates: Tensor, reduction: str = "none") -> Tensor:
-    """Into a matrix, at a vector of rows."""
-    index = moves.expand(moves.unsqueeze(rows, [1]), moves.shape_of(updates))
-    if reduction in ("max", "min"):
-        # The last of equal indices wins.
-        updates, order = x.builder.call_all(
-            "argsort", updates, axis=0, descending=reduction == "min"
-        )
-        index = moves.take_along(index, order, 0)
-    how = reduction if reduction in ("add", "mul") else "assign"
-    result = x.builder.call("put_along_axis", x, index, updates, Axis=0, Reduce=how)
-    if reduction in ("max", "min"):
-        return (maximum if reduction == "max" else minimum)(x, result)
-    return result
 
 
 @converts("Scatter", "ScatterElements", "ScatterND")
@@ -83,12 +57,9 @@ def _scatter(n: Node) -> Tensor:
     if n.op_type == "ScatterND":
         rows, offsets = _tuple_offsets(x, index)
     else:
-        rows, offsets = moves.flat(x), _element_offsets(x, index, n.attrs["axis"])
-    rows, offsets = moves.regroup(rows, [1, rows.rank - 1]), moves.flat(offsets)
-    updates = moves.reshape(updates, [moves.size_of(offsets, 0), moves.size_of(rows, 1)])
+        rows, offsets = moves.flat(x), element_offsets(x, index, n.attrs["axis"])
     reduction = n.choice("reduction", "none", "add", "mul", "max", "min")
-    result = moves.reshape(put_rows(rows, offsets, updates, reduction), moves.shape_of(x))
-    return n.builder.refine(result, x.dims)
+    return moves.reshape_like(put_slices(rows, offsets, updates, reduction), x)
 
 
 @converts("TensorScatter")
@@ -106,11 +77,10 @@ def _update_cache(n: Node) -> Tensor:
 @converts("OneHot", settings=(1,))
 def _one_hot(n: Node) -> Tensor:
     axis, depth = n[0].axis(n.attrs["axis"], 1), moves.as_size(n[1])
-    index = moves.unsqueeze(moves.cast(n[0], INT64), [axis])
+    index = moves.cast(n[0], INT64)
     if n.version >= 11:
         index = where(index < 0, index + depth, index)
-    is_hot = index.equals(moves.along(moves.count(n.builder, depth), axis, index.rank))
-    return where(is_hot, moves.take(n[2], 1), moves.take(n[2], 0))
+    return where(is_hot(index, depth, axis), moves.take(n[2], 1), moves.take(n[2], 0))
 
 
 @converts("NonZero")
@@ -132,11 +102,6 @@ def _reverse(n: Node) -> Tensor:
     return reversed_within(
         n[0], moves.along(n[1], n[0].axis(n.attrs["batch_axis"]), n[0].rank), time
     )
-
-
-def reversed_within(x: Tensor, lengths: Tensor, axis: int) -> Tensor:
-    at = moves.positions(x, axis)
-    return moves.take_along(x, where(at < lengths, lengths - 1 - at, at), axis)
 
 
 @converts("TopK")

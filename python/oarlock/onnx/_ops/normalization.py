@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock._graph import moves
-from oarlock._graph.arithmetic import moments, power, reduce, total, where
+from oarlock._graph.arithmetic import moments, power, reduce, where, window_sums
 from oarlock._graph.tensor import Tensor, is_half
 from oarlock.errors import InvalidValueError
 from oarlock.onnx._node import Node, Value, converts
@@ -126,6 +126,5 @@ def _unit_length(n: Node) -> Tensor:
 @converts("LRN", widens=True)
 def _local_response(n: Node) -> Tensor:
     x, size = n[0], n.attrs["size"]
-    squares = moves.pad_axis(x * x, 1, (size - 1) // 2, size // 2)
-    sums = total(moves.cut(squares, 1, i, (i + 1 - size) or moves.END) for i in range(size))
+    sums = window_sums(x * x, 1, (size - 1) // 2, size // 2)
     return x / power(sums * (n.attrs["alpha"] / size) + n.attrs["bias"], n.attrs["beta"])

@@ -8,19 +8,11 @@ import operator
 from typing import NamedTuple
 
 from oarlock._graph import moves
-from oarlock._graph.arithmetic import clamp, maximum, minimum, reduce, total, where
+from oarlock._graph.arithmetic import clamp, maximum, minimum, total, where
+from oarlock._graph.resampling import pixel_weight, resampled
 from oarlock._graph.tensor import FLOAT32, FLOAT64, INT64, Size, Tensor, is_float
 from oarlock.errors import InvalidValueError
 from oarlock.onnx._node import Node, converts
-
-
-def _kernel(mode: str, distance: Tensor, a: float) -> Tensor:
-    """The weight of a pixel so far away."""
-    d = distance.map("abs")
-    if mode == "linear":
-        return maximum(1 - d, 0)
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
-    return where(d <= 1, near, where(d < 2, far, 0))
 
 
 class _Axis(NamedTuple):
@@ -81,19 +73,14 @@ def _resized(n: Node, x: Tensor, index: int, axis: _Axis, mode: str) -> tuple[Te
     # Against aliasing, the kernel widens as the image shrinks.
     width = maximum(axis.shrunk / axis.grown, 1) if n.attrs.get("antialias") else old.like(1)
     reach = moves.as_size((width * (1 if mode == "linear" else 2)).map("ceil"))
-    pixels = at.map("floor") + (
-        moves.count(n.builder, 2 * reach, FLOAT64, trailing=1)
-        + 1
-        - moves.as_tensor(n.builder, reach, FLOAT64)
-    )
-    weights = _kernel(mode, (pixels - at) / width, n.attrs.get("cubic_coeff_a", 0))
-    if n.attrs.get("exclude_outside"):
-        weights = where((pixels >= 0) & (pixels < old), weights, 0)
-    sums = reduce("sum", weights, [0])
-    weights = moves.cast(weights / where(sums.equals(0), 1, sums), x.dtype)
-    taps = moves.take(x, moves.cast(clamp(pixels, 0, old - 1), INT64), index)
-    return reduce(
-        "sum", taps * moves.along(weights, index, taps.rank), [index], keep=False
+    a = n.attrs.get("cubic_coeff_a", 0)
+    return resampled(
+        x,
+        index,
+        at,
+        reach,
+        lambda d: pixel_weight(mode, d / width, a),
+        bool(n.attrs.get("exclude_outside")),
     ), is_inside
 
 
@@ -180,7 +167,7 @@ def _grid_taps(n: Node, share: Tensor, size: Tensor, mode: str) -> list[tuple[Te
         pixels = [
             at.map("floor") + step for step in ((0, 1) if mode == "linear" else (-1, 0, 1, 2))
         ]
-        taps = [(pixel, _kernel(mode, pixel - at, -0.75)) for pixel in pixels]
+        taps = [(pixel, pixel_weight(mode, pixel - at, -0.75)) for pixel in pixels]
     if padding == "zeros":
         taps = [(pixel, where((pixel >= 0) & (pixel < size), weight, 0)) for pixel, weight in taps]
     if padding == "reflection":

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from oarlock._graph import moves
+from oarlock._graph.layouts import split_by
 from oarlock._graph.tensor import INT64, Size, Tensor
 from oarlock.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from oarlock.onnx._node import Node, Value, converts
-from oarlock.onnx._ops.shapes import split_by
 
 
 def _position(n: Node, index: int, most: int) -> int:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
-from oarlock._graph import moves
-from oarlock._graph.arithmetic import at_least, clamp, minimum, where
-from oarlock._graph.tensor import FLOAT32, FLOAT64, INT64, Size, Tensor, is_float
+from oarlock._graph import layouts, moves
+from oarlock._graph.arithmetic import where
+from oarlock._graph.tensor import FLOAT32, INT64, Tensor
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._node import Node, converts
 from oarlock.onnx._tensors import dtype_of
@@ -95,20 +94,6 @@ def _concat(n: Node) -> Tensor:
     return moves.concat(n.tensors(), n.attrs.get("axis", 1))
 
 
-def split_by(x: Tensor, axis: int, sizes: list[Size]) -> list[Tensor]:
-    start: Size = 0
-    bounds = list(itertools.accumulate(sizes, initial=start))
-    whole = moves.size_of(x, axis)
-    if any(isinstance(size, Tensor) for size in (whole, *sizes)):
-        # It raises when the sizes do not add up.
-        x = moves.reshape(
-            x, [bounds[-1] if i == axis else s for i, s in enumerate(moves.sizes_of(x))]
-        )
-    elif bounds[-1] != whole or any(size < 0 for size in sizes):
-        raise InvalidValueError(f"expected sizes that add up to {whole}, but got {sizes}")
-    return [moves.cut(x, axis, *pair) for pair in itertools.pairwise(bounds)]
-
-
 @converts("Split", settings=(1,))
 def _split(n: Node) -> tuple[Tensor, ...]:
     x, given, parts = n[0], n.integers(1, "split"), len(n.outputs)
@@ -121,7 +106,7 @@ def _split(n: Node) -> tuple[Tensor, ...]:
         raise InvalidValueError(
             f"expected {parts} sizes, one for each output, but got {len(sizes)}"
         )
-    return tuple(split_by(x, axis, sizes))
+    return tuple(layouts.split_by(x, axis, sizes))
 
 
 @converts("Slice")
@@ -136,24 +121,7 @@ def _tile(n: Node) -> Tensor:
     x, repeats = n[0], moves.elements_of(n[1])
     if n.version < 6:
         repeats = [repeats[0] if i == x.axis(n[2].ints()[0]) else 1 for i in range(x.rank)]
-    if len(repeats) != x.rank:
-        raise InvalidValueError(f"expected {x.rank} repeats for {x}, but got {len(repeats)}")
-    sizes = [size for times in repeats for size in (times, 1)]
-    return moves.regroup(moves.expand(moves.regroup(x, [0, 1] * x.rank), sizes), [2] * x.rank)
-
-
-def _padded_positions(x: Tensor, axis: int, before: Size, after: Size, mode: str) -> Tensor:
-    """Negative pads cut first."""
-    first = at_least(0 - before, 0)
-    whole = moves.as_tensor(x.builder, moves.size_of(x, axis))
-    size = whole - first - at_least(0 - after, 0)
-    at = moves.count(x.builder, moves.as_size(whole + before + after)) - at_least(before, 0)
-    if mode == "edge":
-        return clamp(at, 0, size - 1) + first
-    if mode == "wrap":
-        return at % size + first
-    period = at_least(2 * size - 2, 1)
-    return minimum(at % period, period - at % period) + first
+    return layouts.tile(x, repeats)
 
 
 @converts("Pad")
@@ -170,27 +138,17 @@ def _pad(n: Node) -> Tensor:
             )
         sides = [dict(zip(listed, side)) for side in (given, given[len(listed) :])]
         pads = [side.get(axis, 0) for side in sides for axis in range(x.rank)]
-        for axis in listed if mode != "constant" else ():
-            if (pads[axis], pads[x.rank + axis]) != (0, 0):
-                x = moves.take(
-                    x, _padded_positions(x, axis, pads[axis], pads[x.rank + axis], mode), axis
-                )
+        if mode != "constant":
+            return layouts.pad_from_within(x, pads, mode)
     value = n.attrs.get("value", n.optional(2))
     if isinstance(value, Tensor) and 0 in value.dims:
         value = None
-    return moves.pad(x, pads, value) if mode == "constant" else x
+    return moves.pad(x, pads, value)
 
 
 @converts("Range", widens=True)
 def _range(n: Node) -> Tensor:
-    start, limit, step = map(moves.scalar, n.tensors())
-    if is_float(start.dtype):
-        size = (moves.cast(limit - start, FLOAT64) / moves.cast(step, FLOAT64)).map("ceil")
-    else:
-        size = 0 - (moves.cast(start, INT64) - moves.cast(limit, INT64)) // moves.cast(step, INT64)
-    if step.is_constant and step.number() == 0:
-        raise InvalidValueError("delta must not be 0")
-    return moves.count(n.builder, moves.as_size(size), start.dtype) * step + start
+    return layouts.arange(*map(moves.scalar, n.tensors()))
 
 
 def _diagonals(x: Tensor) -> Tensor:
@@ -213,14 +171,7 @@ def _triangle(n: Node) -> Tensor:
 
 @converts("DepthToSpace", "SpaceToDepth")
 def _blocks(n: Node) -> Tensor:
-    batch, channels, height, width = moves.sizes_of(n[0])
-    block, is_depth_last = n.attrs["blocksize"], n.choice("mode", "DCR", "CRD") == "DCR"
-    if n.op_type == "SpaceToDepth":
-        x = moves.reshape(n[0], [batch, channels, height // block, block, width // block, block])
-        order = [0, 3, 5, 1, 2, 4] if is_depth_last else [0, 1, 3, 5, 2, 4]
-        return moves.regroup(moves.transpose(x, order), [1, 3, 1, 1])
-    depth = channels // block**2
-    parts = [block, block, depth] if is_depth_last else [depth, block, block]
-    x = moves.reshape(n[0], [batch, *parts, height, width])
-    order = [0, 3, 4, 1, 5, 2] if is_depth_last else [0, 1, 4, 2, 5, 3]
-    return moves.regroup(moves.transpose(x, order), [1, 1, 2, 2])
+    move = layouts.space_to_depth if n.op_type == "SpaceToDepth" else layouts.depth_to_space
+    if n[0].rank != 4:
+        raise InvalidValueError(f"expected images of two axes, but got {n[0]}")
+    return move(n[0], n.attrs["blocksize"], n.choice("mode", "DCR", "CRD") == "DCR")

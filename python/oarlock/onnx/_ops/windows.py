@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from oarlock._graph import moves
 from oarlock._graph.arithmetic import at_least, power, reduce, total, where
+from oarlock._graph.indexing import flat_offsets, put_rows
 from oarlock._graph.tensor import FLOAT32, Size, Tensor, is_float
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._node import Node, converts
-from oarlock.onnx._ops.indexing import flat_offsets, put_rows
 
 
 def _given(n: Node, *names: str) -> dict[str, Any]:
