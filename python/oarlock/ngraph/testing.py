@@ -1,17 +1,18 @@
-"""The helpers of nGraph's ONNX tests."""
+"""The helpers of nGraph's tests."""
 
 from __future__ import annotations
 
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oarlock.ngraph._runtime import get_runtime
-from oarlock.ngraph.impl._function import as_runtime_errors
-from oarlock.ngraph.impl.onnx_import import import_onnx_model
+from oarlock.ngraph.impl._node import Node
+from oarlock.ngraph.impl.onnx_import import _as_runtime_errors, import_onnx_model
+from oarlock.ngraph.ops import constant
+from oarlock.ngraph.runtime import get_runtime
 
 if TYPE_CHECKING:
     import onnx
@@ -23,7 +24,22 @@ __all__ = [
     "import_onnx_model",
     "run_model",
     "run_node",
+    "run_op_node",
+    "run_op_numeric_data",
 ]
+
+
+def run_op_node(
+    input_data: Sequence[ArrayLike], op_fun: Callable[..., Node], *args: Any
+) -> list[NDArray[Any]]:
+    """Each item becomes a constant."""
+    return get_runtime().computation(op_fun(*map(constant, input_data), *args))()
+
+
+def run_op_numeric_data(
+    input_data: ArrayLike, op_fun: Callable[..., Node], *args: Any
+) -> list[NDArray[Any]]:
+    return get_runtime().computation(op_fun(input_data, *args))()
 
 
 def run_model(onnx_model: onnx.ModelProto, data_inputs: Sequence[ArrayLike]) -> list[NDArray[Any]]:
@@ -36,7 +52,7 @@ def run_node(
     """In the opset `opset_version`, by default the newest. `outputs_info` is not needed."""
     from oarlock.onnx._one_node import model_of_node
 
-    with as_runtime_errors():
+    with _as_runtime_errors(onnx_node.op_type):
         arrays = [np.asarray(each) for each in data_inputs]
         model, feeds = model_of_node(onnx_node, arrays, kwargs.get("opset_version"))
     return run_model(model, list(feeds.values()))
