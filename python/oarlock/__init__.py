@@ -54,6 +54,6 @@ _plugins.load_plugins_from_environment()
 
 def __getattr__(name: str) -> ModuleType:
     # The larger parts load on first use, to keep `import oarlock` quick.
-    if name in ("compat", "dataset", "fluid", "ngraph", "onnx", "reader", "testing"):
+    if name in ("compat", "dataset", "fluid", "ngraph", "onnx", "reader", "testing", "turret"):
         return importlib.import_module(f"oarlock.{name}")
     raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

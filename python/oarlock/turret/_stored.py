@@ -1,0 +1,122 @@
+"""The bytes of a serialized engine. docs/turret.md describes them."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from oarlock import _core
+from oarlock._graph.runnable import Runnable
+from oarlock._places import Place
+from oarlock.errors import StateError
+from oarlock.fluid.framework import Program
+from oarlock.turret._stages import PluginStage, ProgramStage, Schedule, Slot, Stage
+from oarlock.turret.foundational import DataType, Dimensions, DimensionType
+from oarlock.turret.graph import Binding, Bindings
+from oarlock.turret.plugin import PluginFactory, _stored
+
+_MAGIC, _VERSION = b"OARLOCKE", 1
+_HEAD = struct.Struct("<8sI32s")
+_LENGTH = struct.Struct("<Q")
+
+
+def _described(stage: Stage) -> tuple[dict[str, Any], list[bytes]]:
+    entry: dict[str, Any] = {"inputs": stage.inputs, "outputs": stage.outputs}
+    if isinstance(stage, PluginStage):
+        stored = _stored(stage.plugin, len(stage.inputs), len(stage.outputs))
+        return entry | {"kind": "plugin", "workspace_size": stage.workspace_size}, [stored]
+    runnable = stage.runnable
+    entry |= {"kind": "program", "shared": stage.shared, "weights": runnable.weights}
+    entry |= {"feeds": runnable.feeds, "fetches": runnable.fetches}
+    weights = (runnable.scope.var(name).get_tensor() for name in runnable.weights)
+    program = runnable.program.desc.serialize_to_string()
+    return entry, [program, *map(_core.serialize_tensor, weights)]
+
+
+def serialized(bindings: Bindings, max_batch_size: int, schedule: Schedule) -> bytes:
+    stages = list(map(_described, schedule.stages))
+    header = {
+        "max_batch_size": max_batch_size,
+        "nlayers": schedule.nlayers,
+        "bindings": [
+            [
+                each.name,
+                each.is_input,
+                str(each.type),
+                [[d.size, str(d.type)] for d in each.dimensions],
+            ]
+            for each in bindings
+        ],
+        "slots": [[slot.dtype, slot.shape] for slot in schedule.slots],
+        "stages": [entry for entry, _ in stages],
+    }
+    parts = [json.dumps(header).encode(), *(part for _, parts in stages for part in parts)]
+    body = b"".join(piece for part in parts for piece in (_LENGTH.pack(len(part)), part))
+    return _HEAD.pack(_MAGIC, _VERSION, hashlib.sha256(body).digest()) + body
+
+
+def _parts(content: bytes) -> Iterator[bytes]:
+    if len(content) < _HEAD.size or not content.startswith(_MAGIC):
+        raise StateError(
+            f"expected an engine that oarlock serialized, but got {len(content)} bytes "
+            f"that begin with {content[:8]!r}"
+        )
+    _, version, digest = _HEAD.unpack_from(content)
+    if version != _VERSION:
+        raise StateError(f"expected an engine of format version {_VERSION}, but got {version}")
+    if hashlib.sha256(memoryview(content)[_HEAD.size :]).digest() != digest:
+        raise StateError(f"the engine is damaged: its {len(content)} bytes fail their checksum")
+    end = _HEAD.size
+    while end < len(content):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(content, end)[0]
+        yield content[start:end]
+
+
+def _program_stage(entry: dict[str, Any], parts: Iterator[bytes], place: Place) -> ProgramStage:
+    program = Program.parse_from_string(next(parts))
+    weights = {name: _core.parse_tensor(next(parts), 0)[0] for name in entry["weights"]}
+    runnable = Runnable(program, weights, entry["feeds"], entry["fetches"], place)
+    return ProgramStage(runnable, entry["inputs"], entry["shared"], entry["outputs"], place)
+
+
+def _bindings(entries: list[Any]) -> Bindings:
+    return Bindings(
+        Binding(
+            name, i, is_input, DataType[dtype], Dimensions((n, DimensionType[t]) for n, t in dims)
+        )
+        for i, (name, is_input, dtype, dims) in enumerate(entries)
+    )
+
+
+def parsed(
+    content: bytes, place: Place, factory: PluginFactory | None
+) -> tuple[Bindings, int, Schedule]:
+    parts = _parts(content)
+    # The plug-ins are made last, so that their own errors are not taken for damage.
+    stages: list[ProgramStage | tuple[bytes, list[int], list[int], int]] = []
+    try:
+        header = json.loads(next(parts))
+        bindings, max_batch_size = _bindings(header["bindings"]), int(header["max_batch_size"])
+        slots = [Slot(dtype, tuple(shape)) for dtype, shape in header["slots"]]
+        schedule = Schedule(slots, [], int(header["nlayers"]))
+        for entry in header["stages"]:
+            stages.append(
+                (next(parts), entry["inputs"], entry["outputs"], int(entry["workspace_size"]))
+                if entry["kind"] == "plugin"
+                else _program_stage(entry, parts, place)
+            )
+    except (LookupError, StopIteration, TypeError, ValueError, struct.error) as error:
+        raise StateError(f"the engine is damaged: {error!r}") from None
+    for stage in stages:
+        if isinstance(stage, ProgramStage):
+            schedule.stages.append(stage)
+        elif factory is None:
+            raise StateError("the engine has plug-ins, so it needs a plugin_factory, but got None")
+        else:
+            schedule.stages.append(PluginStage(factory.create(io.BytesIO(stage[0])), *stage[1:]))
+    return bindings, max_batch_size, schedule
