@@ -2,12 +2,22 @@ import os
 
 import pytest
 
+import network_references
 import oarlock
 from oarlock import fluid
 from oarlock.fluid.op import Operator
 from oarlock.testing import _op_test
 
 ONLY_PLACE = os.environ.get("OARLOCK_TEST_ONLY_PLACE")
+
+
+def pytest_collectstart():
+    """What a file or a test draws does not depend on which came before it."""
+    network_references.reseed()
+
+
+def pytest_runtest_setup():
+    network_references.reseed()
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from oarlock._places import Place
 from oarlock.turret._checks import whole
 from oarlock.turret.buffer import Allocation
 from oarlock.turret.foundational import Dimensions
-from oarlock.turret.graph import NetworkDefinition, Tensor, is_shared
+from oarlock.turret.graph import Binding, NetworkDefinition, Tensor, is_shared
 from oarlock.turret.plugin import PluginBase
 
 Adjust = Callable[[Step, Inputs], Inputs]
@@ -116,7 +116,7 @@ class Schedule:
     nlayers: int
 
 
-def _slot_of(tensor: Tensor) -> Slot:
+def slot_of(tensor: Tensor | Binding) -> Slot:
     return Slot(np.dtype(tensor.type.nptype).name, tensor.dimensions.shape)
 
 
@@ -130,7 +130,7 @@ def layers_of(network: NetworkDefinition, outputs: Sequence[Value]) -> list[Step
 class _Scheduler:
     def __init__(self, network: NetworkDefinition, place: Place, adjust: Adjust) -> None:
         self._place, self._adjust = place, adjust
-        self.slots = list(map(_slot_of, network._inputs.values()))
+        self.slots = list(map(slot_of, network._inputs.values()))
         self.stages: list[Stage] = []
         self._held = {tensor._value: i for i, tensor in enumerate(network._inputs.values())}
 
@@ -215,7 +215,7 @@ def schedule(
     adjust: Adjust = lambda step, inputs: inputs,
 ) -> Schedule:
     scheduler = _Scheduler(network, place, adjust)
-    results = {scheduler.add_slot(_slot_of(tensor)): tensor._value for tensor in outputs}
+    results = {scheduler.add_slot(slot_of(tensor)): tensor._value for tensor in outputs}
     layers = layers_of(network, list(results.values()))
     remaining = set(layers)
     for step in layers:

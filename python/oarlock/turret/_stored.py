@@ -9,12 +9,14 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from oarlock import _core
 from oarlock._graph.runnable import Runnable
 from oarlock._places import Place
-from oarlock.errors import StateError
+from oarlock.errors import InvalidValueError, StateError
 from oarlock.fluid.framework import Program
-from oarlock.turret._stages import PluginStage, ProgramStage, Schedule, Slot, Stage
+from oarlock.turret._stages import PluginStage, ProgramStage, Schedule, Slot, Stage, slot_of
 from oarlock.turret.foundational import DataType, Dimensions, DimensionType
 from oarlock.turret.graph import Binding, Bindings
 from oarlock.turret.plugin import PluginFactory, _stored
@@ -93,6 +95,17 @@ def _bindings(entries: list[Any]) -> Bindings:
     )
 
 
+def _check_slots(header: dict[str, Any], bindings: Bindings, slots: list[Slot]) -> None:
+    """A plug-in gets their addresses, and trusts their sizes."""
+    used = [index for entry in header["stages"] for index in entry["inputs"] + entry["outputs"]]
+    if (
+        slots[: len(bindings)] != list(map(slot_of, bindings))
+        or not all(index in range(len(slots)) for index in used)
+        or min(header["max_batch_size"], *(size for slot in slots for size in slot.shape), 1) < 1
+    ):
+        raise InvalidValueError("its slots do not fit its bindings and stages")
+
+
 def parsed(
     content: bytes, place: Place, factory: PluginFactory | None
 ) -> tuple[Bindings, int, Schedule]:
@@ -102,8 +115,9 @@ def parsed(
     try:
         header = json.loads(next(parts))
         bindings, max_batch_size = _bindings(header["bindings"]), int(header["max_batch_size"])
-        slots = [Slot(dtype, tuple(shape)) for dtype, shape in header["slots"]]
+        slots = [Slot(np.dtype(dtype).name, tuple(shape)) for dtype, shape in header["slots"]]
         schedule = Schedule(slots, [], int(header["nlayers"]))
+        _check_slots(header, bindings, slots)
         for entry in header["stages"]:
             stages.append(
                 (next(parts), entry["inputs"], entry["outputs"], int(entry["workspace_size"]))

@@ -33,3 +33,40 @@ def test_a_user_s_own_module_of_such_a_name_wins(python, write):
     write("model.py", "OWNER = 'the user'")
     write("train.py", "import model; print(model.OWNER)")
     assert "the user" in python("-m", "oarlock", "compat", "train.py")
+
+
+def test_ngraph_and_turret_come_with_their_submodules_and_helpers(python, write):
+    write(
+        "test_both.py",
+        """
+        import ngraph as ng
+        import turret
+        import turret.layers as L
+        from ngraph.impl.op import Quantize
+        from ngraph.runtime import BackendMode
+        from ngraph.utils.types import get_dtype
+        from test.ngraph.util import run_op_node
+        from tests.test_ngraph.util import get_runtime
+        from turret.layers.builtin import PoolingType
+        from turret.layers.lstm import LSTMParameterSet
+        from turret.plugin.auto_register import auto_register
+        from util import execute_inference
+
+        import oarlock
+
+        def test_they_are_oarlock_s():
+            assert (ng, turret) == (oarlock.ngraph, oarlock.turret)
+            assert callable(ng.runtime) and callable(L.lstm)
+
+        def test_ngraph(_ndarray_1x1x4x4):
+            assert run_op_node([_ndarray_1x1x4x4], ng.max) == [26]
+
+        def test_turret(_ndarray_1x1x4x4):
+            def make(network):
+                x = network.add_input("x", turret.DataType.FLOAT, turret.Dimensions.CHW(1, 4, 4))
+                network.mark_output("output", L.max_pooling_2d(x, 4))
+
+            assert execute_inference({"x": _ndarray_1x1x4x4}, make) == 26
+        """,
+    )
+    assert "3 passed" in python(*PYTEST, "test_both.py")

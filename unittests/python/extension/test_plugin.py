@@ -35,6 +35,11 @@ def test_the_example_runs_programs():
     assert status == 0, output
 
 
+def test_the_example_runs_turret_s_plug_in_layers():
+    status, output = python("example", "-m", "pytest", "-q", HERE / "../turret_api/test_plugins.py")
+    assert status == 0, output
+
+
 def test_the_examples_kernels_pass_the_op_tests():
     chosen = "relu or gelu or log or reciprocal or pow or mul or elementwise_add or elementwise_sub"
     chosen += " or elementwise_div or reduce_sum or expand or lookup_table or sgd"

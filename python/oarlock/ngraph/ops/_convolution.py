@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from oarlock._graph import moves
-from oarlock._graph.arithmetic import where
+from oarlock._graph.arithmetic import total, where
 from oarlock._graph.channels import weighted
 from oarlock._graph.tensor import Tensor
+from oarlock.errors import InvalidValueError
 from oarlock.ngraph.impl._node import Data, Name, Node, is_node, make, optional, plain
 from oarlock.ngraph.ops._arguments import (
     Arguments,
@@ -29,9 +31,30 @@ from oarlock.ngraph.ops._arguments import (
 from oarlock.ngraph.ops._slices import dilated
 from oarlock.ngraph.ops._windows import Window
 
+# Of what the ops take.
+_MOST_RANK = 5
+
 
 def _padded(x: Tensor, before: list[int], after: list[int], value: float = 0) -> Tensor:
     return moves.pad(x, [0, 0, *before, 0, 0, *after], value)
+
+
+def _slab_by_slab(
+    x: Tensor, filters: Tensor, strides: list[int], dilations: list[int], groups: int
+) -> Tensor:
+    """A sum over the filters' first side, with that axis of the image as a part of the batch."""
+    reach, terms = dilations[0] * (filters.dims[2] - 1), []
+    if x.fixed(2) <= reach:
+        raise InvalidValueError(f"expected filters within {x}, but got {filters}")
+    for tap in range(filters.dims[2]):
+        start = tap * dilations[0]
+        slabs = moves.slice_by(x, [2], [start], [x.dims[2] - reach + start], strides[:1])
+        batch = moves.regroup(moves.move_axis(slabs, 2, 1), [2, *[1] * (x.rank - 2)])
+        window = [strides[1:], None, None, dilations[1:]]
+        terms.append(convolve(batch, moves.take(filters, tap, 2), window, groups=groups))
+    sums = total(terms)
+    sizes = [moves.size_of(x, 0), slabs.dims[2], *moves.sizes_of(sums)[1:]]
+    return moves.move_axis(moves.reshape(sums, sizes), 1, 2)
 
 
 def convolve(
@@ -43,6 +66,10 @@ def convolve(
     pads = before + after
     if min(pads) < 0:
         x, pads = _padded(x, before, after), [0] * len(pads)
+    if x.rank > _MOST_RANK:
+        return _slab_by_slab(
+            _padded(x, pads[: x.rank - 2], pads[x.rank - 2 :]), filters, strides, dilations, groups
+        )
     attrs = {
         "strides": strides,
         "dilations": dilations,
@@ -160,6 +187,17 @@ group_convolution = generations(
 )
 
 
+def _as_convolution(x: Tensor, filters: Tensor, window: Window, groups: int) -> Tensor:
+    """A transposed one: of the image spread out, with the filters mirrored."""
+    channels, depth, *kernel = filters.dims
+    grouped = moves.reshape(filters, [groups, channels // groups, depth, *kernel])
+    turned, _ = _ungrouped(x, moves.move_axis(grouped, 1, 2))
+    reaches = [step * (size - 1) for step, size in zip(window.dilations, kernel)]
+    pads = ([a - b for a, b in zip(reaches, side)] for side in (window.before, window.after))
+    mirrored = functools.reduce(moves.flip, range(2, x.rank), turned)
+    return convolve(x, mirrored, [None, *pads, window.dilations], window.strides, groups)
+
+
 def _deconvolve(
     x: Tensor, filters: Tensor, size: list[int] | None, window: Window, extra: Any, groups: int
 ) -> Tensor:
@@ -178,6 +216,8 @@ def _deconvolve(
                 before[i] = (max(cut, 0) + (kind == "same_upper")) // 2
             after[i] = cut - before[i]
         after[i] -= more
+    if x.rank > _MOST_RANK:
+        return _as_convolution(x, filters, Window(strides, before, after, dilations), groups)
     pads = [max(each, 0) for each in before + after]
     y = x.builder.call(
         "prim.deconvolve",

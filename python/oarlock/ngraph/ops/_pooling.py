@@ -151,8 +151,7 @@ def _is_new(arguments: Arguments) -> bool:
         return 0 in lists[1]
     raise UserInputError(
         "pooling: expected (strides, pads, pads, kernel) or (kernel, strides, pads, pads), with "
-        "pads "
-        f"smaller than the kernel, but got {lists}. Name the arguments to tell which is meant"
+        f"pads smaller than the kernel, but got {lists}. Name the arguments to tell which is meant"
     )
 
 

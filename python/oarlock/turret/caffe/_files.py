@@ -101,7 +101,9 @@ def read_prototxt(path: str) -> Block:
         lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         return _block(text_format.Tokenizer(lines), None, 0)
     except text_format.ParseError as error:
-        raise InvalidValueError(str(error)[:300]) from None
+        # The message quotes the whole line first.
+        problem = str(error).rpartition("': ")[2][:200]
+        raise InvalidValueError(f"line {error.GetLine()}: {problem}") from None
 
 
 _Field = descriptor_pb2.FieldDescriptorProto
