@@ -13,7 +13,7 @@ from benchmarks import (
     instructions,
     training_step,
 )
-from benchmarks.inference import agreement, fine_tuning, int8
+from benchmarks.inference import agreement, fine_tuning, front_ends, int8
 from benchmarks.inference import speed as inference
 from benchmarks.kernels import speed as kernels
 from benchmarks.workloads import growth
@@ -28,6 +28,7 @@ BENCHMARKS = {
     "agreement": agreement.report,
     "int8": int8.report,
     "finetune": fine_tuning.report,
+    "frontends": front_ends.report,
     "scaling": growth.report_scaling,
     "memory": growth.report_memory,
     "step": training_step.report,

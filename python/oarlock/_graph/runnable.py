@@ -13,7 +13,7 @@ from oarlock.fluid.framework import Program
 
 
 def is_host(place: Place) -> bool:
-    return place in (CPUPlace(), MKLDNNPlace())
+    return place.name in (CPUPlace.name, MKLDNNPlace.name)
 
 
 class Runnable:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_BINS = 2048
+_BINS, _MOST_TRIALS = 2048, 512
 
 
 def _divergence(counts: NDArray[Any], kept: int, levels: int) -> float:
-    """Kullback and Leibler's, times the count, when `kept` bins become so many levels."""
+    """Kullback and Leibler's, times the count, when bins up to a used one become so many levels."""
     inside = counts[:kept]
     clipped = inside.copy()
     clipped[-1] += counts[kept:].sum()
@@ -20,8 +19,6 @@ def _divergence(counts: NDArray[Any], kept: int, levels: int) -> float:
     spread = np.bincount(level, inside) / np.maximum(np.bincount(level, is_used), 1)
     # The levels' counts are not scaled up for what was cut off, or cutting off could be free.
     coded = spread[level][is_used]
-    if not coded.all():
-        return math.inf
     return float(np.sum(clipped[is_used] * np.log(clipped[is_used] / coded)))
 
 
@@ -52,7 +49,7 @@ class Histogram:
         """The magnitude at which to clip, or 0 if all were zero."""
         if not self._largest:
             return 0
-        used = int(np.flatnonzero(self._counts)[-1]) + 1
-        candidates = range(used, min(levels, used) - 1, -4)
+        ends = (np.flatnonzero(self._counts)[::-1] + 1).tolist()
+        candidates: list[int] = ends[:: len(ends) // _MOST_TRIALS + 1]
         best = min(candidates, key=lambda kept: _divergence(self._counts, kept, levels))
         return min(best * self._width, self._largest)

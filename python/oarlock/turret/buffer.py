@@ -154,7 +154,10 @@ class InferenceBuffer:
             )
         array = _converted(what, array, binding.type.nptype)
         self.batch_size = len(array)
-        self._batch(binding)._copy_from(array)
+        if is_host(self._place):
+            self._batch(binding).__array__(copy=False)[...] = array
+        else:
+            self._batch(binding)._copy_from(array)
 
     def get(self, name: str) -> NDArray[Any]:
         return np.array(self._batch(self._bindings[name]))
@@ -169,7 +172,8 @@ class InferenceBuffer:
         self._memory[a], self._memory[b] = self._memory[b], self._memory[a]
 
     def _check_serves(self, bindings: Bindings, max_batch_size: int, place: Place) -> None:
-        if (list(self._bindings), self._place) != (list(bindings), place):
+        is_alike = bindings is self._bindings or list(bindings) == list(self._bindings)
+        if not is_alike or place != self._place:
             raise InvalidValueError(
                 f"expected a buffer for {list(bindings)} on {place}, "
                 f"but got one for {list(self._bindings)} on {self._place}"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from oarlock.errors import InvalidTypeError
+from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.turret._checks import Numbered, instance, numbers_in, whole
 
 __all__ = ["DataType", "Dimension", "DimensionType", "Dimensions", "Weights"]
@@ -70,6 +70,7 @@ class Dimensions:
 
     def __init__(self, dims: Iterable[Dimension | tuple[int, DimensionType]]) -> None:
         self._dims = tuple(map(_dimension, dims))
+        self._shape = tuple(each.size for each in self._dims)
 
     @classmethod
     def HW(cls, h: int, w: int) -> Dimensions:
@@ -86,7 +87,7 @@ class Dimensions:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(each.size for each in self)
+        return self._shape
 
     @property
     def size(self) -> int:
@@ -115,18 +116,21 @@ class Dimensions:
         # Stored plug-ins hold these, so their pickles name nothing private.
         return Dimensions, ([(each.size, each.type) for each in self],)
 
-    def __str__(self) -> str:
-        return f"({', '.join(map(str, self))})"
-
     def __repr__(self) -> str:
-        return f"<Dimensions: {self}>"
+        return repr(self._dims)
 
 
 class Weights:
-    """`values` is a flat copy, by default of FLOAT."""
+    """`values` is a flat copy, of a DataType or its dtype. By default it is their own, or FLOAT."""
 
-    def __init__(self, values: ArrayLike | None = None, dtype: DataType | None = None) -> None:
-        self.type = instance("Weights: dtype", dtype or DataType.FLOAT, DataType)
-        self.values: NDArray[Any] | None = None
-        if values is not None:
-            self.values = numbers_in("Weights", values).astype(self.type.nptype, "C").ravel()
+    def __init__(
+        self, values: ArrayLike | None = None, dtype: DataType | DTypeLike | None = None
+    ) -> None:
+        array = numbers_in("Weights", () if values is None else values)
+        types = {np.dtype(each.nptype): each for each in DataType}
+        if dtype is None:
+            dtype = types.get(array.dtype, DataType.FLOAT)
+        if not isinstance(dtype, DataType) and np.dtype(dtype) not in types:
+            raise InvalidValueError(f"Weights: expected one of {list(types)}, but got {dtype}")
+        self.type = dtype if isinstance(dtype, DataType) else types[np.dtype(dtype)]
+        self.values: NDArray[Any] = array.astype(self.type.nptype, "C").ravel()

@@ -190,7 +190,7 @@ def test_the_older_format_with_a_layer_in_place(infer):
     assert_all_close(infer(text, caffemodel("fc", [MATRIX, BIASES], is_old=True)), want)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 @pytest.mark.parametrize("end", ["\r\n", "\r"])
 def test_encodings_and_line_ends(infer, encoding, end):
     text = "# é\nlayer { type: 'Input' top: 'x' input_param { shape: { dim: [1, 4, 6, 7] } } }\n"

@@ -47,6 +47,7 @@ def test_value_types():
         Dimension(2, DimensionType.INDEX),
     ]
     assert_array_equal(Weights(X.T, DataType.HALF).values, np.float16(X.T).ravel(), strict=True)
+    assert [Weights(X, t).type for t in (None, np.int8)] == [DataType.FLOAT, DataType.INT8]
     for item in (3, [3, DimensionType.INDEX], (3, 0), (3.0, DimensionType.INDEX)):
         with pytest.raises(TypeError):
             Dimensions([item])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from network_references import positive, random, signed
+from network_references import positive, signed
 from oarlock.turret import DataType, Int8Calibrator
 from oarlock.turret import layers as L
 from oarlock.turret._entropy import Histogram
@@ -76,7 +76,9 @@ def threshold_of(*batches):
     return histogram.threshold(128)
 
 
-def test_calibration_cuts_off_outliers_alone():
+@pytest.mark.parametrize("seed", range(3))
+def test_calibration_cuts_off_outliers_alone(seed):
+    random = np.random.default_rng(seed)
     usual = random.normal(size=200_000)
     assert 3 < threshold_of(usual, np.array([60.0])) < 15
     assert threshold_of(usual[:99] / 100, usual) > 3

@@ -211,7 +211,7 @@ def test_errors_in_a_plug_in_reach_the_caller(enqueue, error, message, place):
 
 
 def test_bad_plug_ins_are_refused():
-    with pytest.raises(RuntimeError, match="Callback.*dimensions for 2 outputs"):
+    with pytest.raises(RuntimeError, match=r"Callback.*dimensions for 2 outputs"):
         build(lambda x: L.plugin(x, Callback(2)), [X])
     with pytest.raises(RuntimeError, match="INT32"):
         build(lambda x: L.plugin(x, Callback()), [np.int32(X)])

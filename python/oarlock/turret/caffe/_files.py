@@ -93,13 +93,10 @@ def _block(tokens: Any, closer: str | None, depth: int) -> Block:
 
 
 def read_prototxt(path: str) -> Block:
-    content = Path(path).read_bytes()
-    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     # Comments may be in any encoding.
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    text = Path(path).read_text("utf-8-sig", "replace")
     try:
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        return _block(text_format.Tokenizer(lines), None, 0)
+        return _block(text_format.Tokenizer(text.split("\n")), None, 0)
     except text_format.ParseError as error:
         # The message quotes the whole line first.
         problem = str(error).rpartition("': ")[2][:200]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oarlock._graph import moves, recurrent
 from oarlock._graph.arithmetic import where
@@ -188,11 +187,6 @@ class Stack:
         ]
 
 
-def _values(what: str, weights: Weights) -> NDArray[Any]:
-    values = instance(what, weights, Weights).values
-    return np.zeros(0) if values is None else values
-
-
 def _from_flat(stack: Stack, what: str, weights: Weights, is_bias: bool) -> Source:
     gates = _FLAT_LSTM_GATES if stack.op is RNNOperation.LSTM else stack.gates
     sizes = {
@@ -201,7 +195,7 @@ def _from_flat(stack: Stack, what: str, weights: Weights, is_bias: bool) -> Sour
         for is_input in (True, False)
         for gate in gates
     }
-    values = _values(what, weights)
+    values = instance(what, weights, Weights).values
     if len(values) != sum(sizes.values()):
         raise InvalidValueError(
             f"{what} must be {sum(sizes.values())} values, but got {len(values)}"
@@ -219,7 +213,7 @@ def _from_list(stack: Stack, what: str, entries: Iterable[Any]) -> Source:
                 f"{what} must be for the gates {list(stack.gates)} of "
                 f"{stack.depth * stack.directions} cells, but got {name} of {index}"
             )
-        parts[index, name, bool(is_input)] = _values(what, weights)
+        parts[index, name, bool(is_input)] = instance(what, weights, Weights).values
 
     def source(key: Key, shape: tuple[int, ...]) -> Any:
         part = parts.get(key)
