@@ -77,6 +77,8 @@ def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
 
 def window_sums(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     """Each element plus so many neighbours along the axis."""
+    if (size := x.dims[axis]) >= 0:
+        before, after = min(before, size), min(after, size)
     padded, reach = moves.pad_axis(x, axis, before, after), before + after
     return total(moves.cut(padded, axis, i, (i - reach) or moves.END) for i in range(reach + 1))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -34,6 +34,12 @@ def instance(what: str, given: object, kind: Callable[..., T]) -> T:
     if not isinstance(given, cast(type, kind)):
         raise InvalidTypeError(f"{what} must be a {kind.__name__}, but got {type(given).__name__}")
     return cast(T, given)
+
+
+def listed(what: str, given: Iterable[T]) -> list[T]:
+    if not isinstance(given, Iterable):
+        raise InvalidTypeError(f"{what} must be a list, but got {given!r}")
+    return list(given)
 
 
 def whole(what: str, given: object, least: int | None = None) -> int:

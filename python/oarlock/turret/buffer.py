@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import threading
 import weakref
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from oarlock._graph.builder import code_of
 from oarlock._graph.runnable import is_host
 from oarlock._graph.tensor import UINT8
 from oarlock._places import Place
-from oarlock.errors import InvalidTypeError, InvalidValueError, StateError
+from oarlock.errors import InvalidTypeError, InvalidValueError, OutOfMemoryError, StateError
 from oarlock.turret._checks import numbers_in, whole
 from oarlock.turret.foundational import Dimensions
 from oarlock.turret.graph import Binding, Bindings
@@ -31,6 +32,8 @@ class Allocation:
     """Bytes that start as zeros. `int(allocation)` is their address."""
 
     def __init__(self, size: int, place: Place) -> None:
+        if size > sys.maxsize:
+            raise OutOfMemoryError(f"cannot allocate {size} bytes")
         self.size, self._place = size, place
         zeros = _core.LoDTensor()
         # Even an empty one has an address of its own.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from network_references import along_channels, local_response, positive, signed, softmax
-from ngraph_support import check
+from ngraph_support import check, run
 from oarlock import ngraph as ng
 
 X, IMAGES = signed(2, 3, 4), signed(2, 5, 3, 4)
@@ -118,6 +118,8 @@ def test_mvn(given, axes):
 def test_lrn():
     check(ng.lrn, [IMAGES], want=local_response(IMAGES, [1], 2, 2, 1 / 5, 1, 0.5))
     check(ng.lrn, [IMAGES], 2, 3, 1.5, 4, want=local_response(IMAGES, [1], 1, 1, 2 / 4, 1.5, 3))
+    (widest,) = run(ng.lrn, [IMAGES], 2**40, 1, 1, 2**40)
+    assert np.allclose(widest, local_response(IMAGES, [1], 5, 5, 1, 1, 1))
     want = local_response(IMAGES, [2, 3], 1, 1, 2 / 3, 1.5, 0.75)
     check(ng.lrn, [IMAGES], [2, 3], 2, 0.75, 1.5, 3, want=want)
 

@@ -216,3 +216,9 @@ def test_an_engine_of_the_first_format_still_runs():
     assert_all_close(
         [y.ravel()], np.maximum(x[0].ravel() @ filters * np.array([1, -1]) + 1, 0), 1e-4
     )
+
+
+@pytest.mark.parametrize("width", [2**24, 2**40])
+def test_a_buffer_that_is_too_large_is_a_memory_error(width):
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        run(build(lambda x: L.pad(x, width), [X]), [X])

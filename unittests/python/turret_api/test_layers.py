@@ -315,6 +315,8 @@ def stranger():
         (lambda x, i: L.batch_normalization(x, signed(4), signed(3)), ValueError, "variance"),
         (lambda x, i: L.sum(x, stranger()), ValueError, "one network"),
         (lambda x, i: L.sum(x, None), TypeError, "Tensor"),
+        (lambda x, i: L.concat(x), TypeError, "concat: tensors must be a list"),
+        (lambda x, i: L.shuffle(x, 1), TypeError, "shuffle: an order must be a list"),
         (lambda x, i: L.sum(), TypeError, "Tensor"),
         (lambda x, i: L.sum(x, L.pad(x, 1)), RuntimeError, "equal or 1"),
         (lambda x, i: L.sum(x, L.reshape(x, dims(120))), RuntimeError, "equal ranks"),

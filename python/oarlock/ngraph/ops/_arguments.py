@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,21 @@ def generations(
     return call
 
 
+@contextlib.contextmanager
+def as_node_error(op: str) -> Iterator[None]:
+    """For a check that comes before the node is made."""
+    try:
+        yield
+    except InvalidValueError as error:
+        raise StateError(f"{op}: {error}") from None
+
+
 def is_flag(given: Any) -> bool:
     return isinstance(given, bool | np.bool_)
+
+
+def is_list_of_numbers(given: Any) -> bool:
+    return isinstance(given, list) and all(isinstance(each, numbers.Real) for each in given)
 
 
 def is_word(given: Any, *words: str) -> bool:

@@ -22,6 +22,7 @@ from oarlock.ngraph.ops._arguments import (
     generations,
     in_floats,
     ints_of,
+    is_list_of_numbers,
     real,
     restored,
     stand_in,
@@ -121,7 +122,7 @@ def _is_new_convolution(arguments: Arguments) -> bool:
     if "auto_pad" in arguments:
         return isinstance(arguments["auto_pad"], str)
     lists = [plain(arguments[key]) for key in ("strides", "pads_begin", "pads_end", "dilations")]
-    if not all(isinstance(each, list) for each in lists):
+    if not all(map(is_list_of_numbers, lists)):
         return False
     _, second, third, fourth = lists
     return 0 in second or not (min(fourth, default=1) <= 0 or third == fourth != second)

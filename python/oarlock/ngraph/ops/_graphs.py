@@ -91,6 +91,8 @@ def reduce(
     data, initial = of_one_type(node, initial_value)
     if isinstance(reduction_function, Function):
         function = reduction_function
+    elif not callable(reduction_function):
+        raise NgraphTypeError(f"reduce: expected a function, but got {reduction_function!r}")
     else:
         pair = [Parameter(value_of(data).dtype, []) for _ in range(2)]
         function = Function(reduction_function(*pair), pair)

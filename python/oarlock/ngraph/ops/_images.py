@@ -11,10 +11,11 @@ from oarlock._graph.arithmetic import clamp, maximum, minimum, where
 from oarlock._graph.resampling import pixel_weight, resampled
 from oarlock._graph.tensor import FLOAT64, Size, Tensor
 from oarlock.errors import InvalidValueError
-from oarlock.ngraph.impl._node import Data, Name, Node, make
+from oarlock.ngraph.impl._node import Data, Name, Node, make, plain
 from oarlock.ngraph.ops._arguments import (
     Ints,
     Key,
+    as_node_error,
     check_dims,
     choice,
     fixed_dims,
@@ -150,7 +151,8 @@ def region_yolo(
         joined = moves.concat([center.map("sigmoid"), size, objectness.map("sigmoid"), scores], 1)
         return moves.reshape(joined, outline(x, counts, do_softmax, axes).dims)
 
-    counts = [coords, classes, num if do_softmax else len(list(mask))]
+    with as_node_error("RegionYolo"):
+        counts = [coords, classes, num if do_softmax else len(wholes(plain(mask), "the mask"))]
     return make(
         "RegionYolo",
         name,

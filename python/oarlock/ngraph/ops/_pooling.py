@@ -15,6 +15,7 @@ from oarlock.ngraph.ops._arguments import (
     choice,
     generations,
     in_floats,
+    is_list_of_numbers,
     is_word,
     wholes,
 )
@@ -141,7 +142,7 @@ def _is_new(arguments: Arguments) -> bool:
     if "rounding_type" in arguments:
         return is_word(arguments["rounding_type"], "floor", "ceil")
     lists = [plain(arguments[key]) for key in ("strides", "pads_begin", "pads_end", "kernel_shape")]
-    if not all(isinstance(each, list) for each in lists):
+    if not all(map(is_list_of_numbers, lists)):
         return False
     if all(a > 0 and max(b, c) < d for a, b, c, d in zip(*lists)):
         return True

@@ -13,6 +13,7 @@ from oarlock.ngraph.impl._node import Data, Name, Node, make, of_one_type, optio
 from oarlock.ngraph.ops._arguments import (
     Arguments,
     Ints,
+    as_node_error,
     check_dims,
     check_one_type,
     choice,
@@ -105,10 +106,12 @@ def concat(nodes: Sequence[Data], axis: int, name: Name = None) -> Node:
 
 def split(data: Data, axis: Data, num_splits: int, name: Name = None) -> Node:
     def lower(x: Tensor, along: Tensor, parts: int) -> list[Tensor]:
-        index, parts = x.axis(int_of(along)), whole(parts, "num_splits", 1)
+        index = x.axis(int_of(along))
         return layouts.split_by(x, index, [moves.size_of(x, index) // parts] * parts)
 
-    return make("Split", name, lower, data, axis, gives=[0] * int(num_splits), parts=num_splits)
+    with as_node_error("Split"):
+        count = whole(plain(num_splits), "num_splits", 1)
+    return make("Split", name, lower, data, axis, gives=[0] * count, parts=count)
 
 
 def variadic_split(data: Data, axis: Data, split_lengths: Data, name: Name = None) -> Node:

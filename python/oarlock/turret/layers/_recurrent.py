@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock.errors import InvalidValueError
-from oarlock.turret._checks import instance
+from oarlock.turret._checks import instance, listed
 from oarlock.turret.graph import Tensor
 from oarlock.turret.layers._recurrence import (
     RNNDirection,
@@ -56,11 +56,12 @@ def _stack(
     name: str,
     inputs: Sequence[Tensor | None],
     max_seq_len: int,
-    sets: Sequence[Sets],
+    sets: Sequence[Any],
     mode: RNNInputMode,
 ) -> Results:
     """`sets` are the weights of each direction, and then the biases."""
     op = next(each for each in RNNOperation if each.name.lower() in name)
+    sets = [listed(f"{name}: each of the weights and biases", each) for each in sets]
     depths, sides = [len(each) for each in sets], len(sets) // 2
     if len(set(depths)) > 1 or not depths[0]:
         raise InvalidValueError(

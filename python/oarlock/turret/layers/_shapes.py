@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from oarlock._graph import moves
 from oarlock._graph.tensor import INT64
 from oarlock._graph.tensor import Tensor as Lowered
-from oarlock.turret._checks import instance
+from oarlock.turret._checks import instance, listed
 from oarlock.turret.foundational import Dimensions
 from oarlock.turret.graph import Tensor, labels_of
 from oarlock.turret.layers._making import Layer, Pair, one_batch, reshaped
@@ -37,7 +37,7 @@ def gather(data: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def concat(tensors: Iterable[Tensor], axis: int = 0) -> Tensor:
-    layer = Layer.of_all("concat", *tensors)
+    layer = Layer.of_all("concat", *listed("concat: tensors", tensors))
     axis = layer.axis(axis)
     return layer.make(lambda *xs: moves.concat(one_batch(*xs), axis + 1))
 
@@ -89,7 +89,8 @@ def pad(input: Tensor, pad_width: Pair) -> Tensor:
 
 def _order(layer: Layer, given: Sequence[int] | None, rank: int) -> list[int]:
     """Axes after the listed ones stay."""
-    order = [layer.whole("axis", axis) for axis in (() if given is None else given)]
+    axes = [] if given is None else listed(f"{layer.name}: an order", given)
+    order = [layer.whole("axis", axis) for axis in axes]
     order += range(len(order), rank)
     layer.require(sorted(order) == list(range(rank)), f"an order of {rank} axes", given)
     return order
