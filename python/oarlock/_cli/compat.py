@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oarlock import _plugins, compat
+from oarlock.errors import StateError
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +53,24 @@ def run(options: argparse.Namespace) -> None:
         unittest.main(script)
     if not all(result.wasSuccessful() for result in results):
         sys.exit(1)
+    if not results and b"__main__" not in source and _has_test_functions(file, script):
+        sys.exit(_run_pytest(file, options.arguments))
+
+
+def _has_test_functions(file: Path, script: types.ModuleType) -> bool:
+    """As pytest finds them."""
+    return (file.stem.startswith("test_") or file.stem.endswith("_test")) and any(
+        name.startswith(("test", "Test")) and getattr(value, "__module__", "") == "__main__"
+        for name, value in vars(script).items()
+    )
+
+
+def _run_pytest(file: Path, arguments: list[str]) -> int:
+    try:
+        import pytest
+    except ImportError:
+        raise StateError(f"the tests of {file} need pytest, which is not installed") from None
+    return int(pytest.main([str(file), *arguments], plugins=[compat]))
 
 
 @contextlib.contextmanager

@@ -48,6 +48,12 @@ def test_tests_run_once_and_the_status_tells(python, write, ending, passes):
     assert python(*COMPAT, file, status=int(not passes)).count("the test ran") == 1
 
 
+@pytest.mark.parametrize(("value", "summary"), [(11, "1 passed"), (0, "1 failed")])
+def test_test_functions_are_run_by_pytest(python, write, value, summary):
+    text = f"def test_first(_ndarray_1x1x4x4): assert _ndarray_1x1x4x4.min() == {value}"
+    assert summary in python(*COMPAT, write("test_it.py", text), status=int(not value))
+
+
 def test_a_script_gets_its_arguments_and_folder(python, write):
     write("folder/neighbour.py", "")
     write("folder/script.py", "import sys, neighbour; print(__name__, sys.argv); sys.exit(7)")
