@@ -31,6 +31,8 @@ class Runnable:
         self.weights, self.scope = list(weights), _core.Scope()
         for name, tensor in weights.items():
             placed = tensor if is_host(place) else tensor._copy(place)
+            # A kernel that packs it then keeps only that form.
+            placed._seal()
             self.scope.var(name).get_tensor()._share_data_with(placed)
         self._executor = _core.Executor(place)
         self._last_report: _core.RunReport | None = None
