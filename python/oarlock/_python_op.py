@@ -188,17 +188,20 @@ def store_result(duty: str, result: Any, target: NDArray[Any], hint: str = "") -
         array = np.asarray(result)
     except ValueError as error:
         raise InvalidValueError(f"its {duty} as an array, but got {result!r}") from error
-    problem = (
-        f"its {duty} as {target.dtype}{list(target.shape)}, "
-        f"but got {array.dtype}{list(array.shape)}.{hint}"
-    )
+
+    def problem() -> str:
+        return (
+            f"its {duty} as {target.dtype}{list(target.shape)}, "
+            f"but got {array.dtype}{list(array.shape)}.{hint}"
+        )
+
     if array.shape != target.shape:
-        raise InvalidValueError(problem)
+        raise InvalidValueError(problem())
     # NumPy widens results by accident, which is harmless. A narrower float has lost digits.
     lost_digits = array.dtype.kind in "fc" and array.real.itemsize < target.real.itemsize
     if lost_digits or not np.can_cast(array.dtype, target.dtype, "same_kind"):
-        raise InvalidTypeError(problem)
+        raise InvalidTypeError(problem())
     with np.errstate(over="ignore"):
         target[...] = array
     if target.dtype.kind in "iu" and not np.array_equal(target, array):
-        raise InvalidValueError(f"{problem} Some of its values do not fit.")
+        raise InvalidValueError(f"{problem()} Some of its values do not fit.")
