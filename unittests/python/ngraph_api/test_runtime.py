@@ -115,6 +115,11 @@ def test_nodes_tell_what_they_are():
     assert (Type.f16.bitwidth, Type.f16.is_real, Type.u8.is_real) == (16, True, False)
 
 
+def test_a_missing_argument_names_the_function():
+    with pytest.raises(TypeError, match=r"^subtract\(\) missing"):
+        ng.subtract(X)
+
+
 def test_a_constant_keeps_its_own_copy():
     values = X.copy()
     node = ng.constant(values)

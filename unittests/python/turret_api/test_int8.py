@@ -5,7 +5,7 @@ from network_references import positive, signed
 from oarlock.turret import DataType, Int8Calibrator
 from oarlock.turret import layers as L
 from oarlock.turret._entropy import Histogram
-from turret_support import build, loaded, run, stored
+from turret_support import build, dims, loaded, run, stored
 
 X = positive(64, 16, 8, 8)
 FILTERS, STATISTICS, WEIGHTS = signed(2, 16, 16, 3, 3) / 6, positive(2, 16), signed(10, 1024) / 16
@@ -27,6 +27,20 @@ def test_products_run_on_integers_and_stay_close():
     assert sum("integer_product" in use.name for use in engine.last_kernels()) == 3
     assert np.array_equal(run(loaded(stored(engine)), [X])[0], got)
     assert len(stored(engine)) < len(stored(build(block, [X]))) / 2
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        L.tanh,
+        lambda x: L.sum(L.convolution_2d(x.network.add_constant(X[0]), FILTERS[0], padding=1), x),
+        lambda x: L.fully_connected(L.reshape(x, dims(1, 16, 8, 8)), WEIGHTS),
+    ],
+    ids=["no product", "of a constant", "leading dimensions"],
+)
+def test_unusual_networks_stay_close(make):
+    (want,), (got,) = run(build(make, [X]), [X]), run(calibrated(make, [X], X), [X])
+    assert np.linalg.norm(got - want) < 0.04 * np.linalg.norm(want)
 
 
 def test_samples_are_read_once_and_a_last_part_is_dropped():

@@ -318,3 +318,8 @@ __all__ = [
     "unsqueeze",
     "variadic_split",
 ]
+
+# Those that a factory made, for `help` and for Python's errors about their arguments.
+for _name in __all__:
+    if globals()[_name].__name__ == "call":
+        globals()[_name].__name__ = globals()[_name].__qualname__ = _name
