@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "framework/passes/op_names.h"
-
 namespace oarlock {
 namespace {
 
@@ -68,7 +66,7 @@ class GraphBuilder {
     for (const ValueId id : graph_.outputs) needed[id] = true;
     std::vector<GraphOp> kept;
     for (auto op = graph_.ops.rbegin(); op != graph_.ops.rend(); ++op) {
-      bool is_needed = std::ranges::count(op_names::kWithEffects, op->call.def->type) > 0;
+      bool is_needed = op->call.def->has_effects;
       ForEachValue(op->call.outputs, [&](ValueId id) { is_needed = is_needed || needed[id]; });
       if (!is_needed) continue;
       ForEachValue(op->call.inputs, [&](ValueId id) { needed[id] = true; });

@@ -120,6 +120,11 @@ OpDeclaration& OpDeclaration::Random() {
   return *this;
 }
 
+OpDeclaration& OpDeclaration::Effects() {
+  def_->has_effects = true;
+  return *this;
+}
+
 OpDeclaration& OpDeclaration::Alias() {
   def_->is_alias = true;
   return *this;

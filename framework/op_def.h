@@ -69,6 +69,7 @@ struct OpDef {
   bool moves_data = false;
   bool data_dependent_shape = false;
   bool random = false;
+  bool has_effects = false;
   bool is_alias = false;
 
   // The slot's position, or -1.
@@ -124,6 +125,9 @@ class OpDeclaration {
   // InferShape may leave sizes unknown at run time. The kernel then calls AllocateOutput.
   OpDeclaration& DataDependentShape();
   OpDeclaration& Random();
+  // It runs once each time that the program has it, in that order, even if nothing reads its
+  // outputs.
+  OpDeclaration& Effects();
   // The output is the input under another name, even if that holds nothing yet.
   OpDeclaration& Alias();
 

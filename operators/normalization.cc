@@ -1,4 +1,7 @@
+#include "framework/communicator.h"
+#include "operators/collective.h"
 #include "operators/declare.h"
+#include "operators/moves.h"
 #include "operators/window.h"
 
 namespace oarlock {
@@ -47,29 +50,80 @@ void InferBatchNorm(ShapeContext& ctx) {
   ctx.Set("ReserveSpace", {Widened(ctx.Input("X").dtype), {0}});
 }
 
-void DecomposeBatchNorm(Builder& b) {
+// As prim.batch_norm, by the statistics of all ranks' batches, and then their count of elements.
+Values NormalizedAcrossRanks(const Builder& b, Value x) {
+  const int64_t channels = x.shape()[1];
+  Ints axes{0};
+  for (int64_t axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+  const auto sums = [&](Value terms) { return Cast(Flat(Sum(terms, axes)), DataType::kFloat64); };
+  const auto own = static_cast<double>(Numel(WithSize(x.shape(), 1, 1)));
+  const Values totals =
+      Split(AcrossRanks(Concat({sums(x), Full(b, {1}, DataType::kFloat64, own)}, 0), "sum"), 0,
+            {channels, 1});
+  const Value count = Max(totals[1], Scalar(totals[1], 1));
+  const Value mean = Cast(totals[0] / count, x.dtype());
+  const Value centered = x - PerChannel(mean, x);
+  const Value variance = Cast(AcrossRanks(sums(centered * centered), "sum") / count, x.dtype());
+  const Value scale = Channels(b, "Scale", x) * InverseDeviation(b, variance);
+  return {centered * PerChannel(scale, x) + PerChannel(Channels(b, "Bias", x), x), mean, variance,
+          totals[1]};
+}
+
+void DecomposeBatchNorm(Builder& b, bool synchronizes) {
   const Value x = ChannelsFirst(b.In("X"), IsChannelsLast(b));
   const bool frozen =
       (b.Bool("is_test") && !b.Bool("trainable_statistics")) || b.Bool("use_global_stats");
   const Value old_mean = Channels(b, "Mean", x);
   const Value old_variance = Channels(b, "Variance", x);
-  const Values results = CallAll("prim.batch_norm",
-                                 {x, Channels(b, "Scale", x), Channels(b, "Bias", x),
-                                  frozen ? old_mean : Value{}, frozen ? old_variance : Value{}},
-                                 {{"epsilon", b.Float("epsilon")}});
+  const bool is_joint = synchronizes && !frozen && WorldSize() > 1;
+  const Values results =
+      is_joint ? NormalizedAcrossRanks(b, x)
+               : CallAll("prim.batch_norm",
+                         {x, Channels(b, "Scale", x), Channels(b, "Bias", x),
+                          frozen ? old_mean : Value{}, frozen ? old_variance : Value{}},
+                         {{"epsilon", b.Float("epsilon")}});
   const Value momentum = ScalarFrom(b, "MomentumTensor", "momentum", x);
   const auto running = [&](std::string_view slot, Value old, Value batch) {
     // An empty batch has no statistics to learn from.
-    if (frozen || x.meta().numel() == 0) return b.In(slot);
-    return Cast(Reshape(old * momentum + batch * (1 - momentum), b.Input(slot).shape),
-                b.Input(slot).dtype);
+    if (frozen || (!is_joint && x.meta().numel() == 0)) return b.In(slot);
+    Value next = old * momentum + batch * (1 - momentum);
+    if (is_joint) next = Where(Equal(results[3], 0), old, next);
+    return Cast(Reshape(next, b.Input(slot).shape), b.Input(slot).dtype);
   };
-  b.Set("Y", ChannelsBack(results[0], IsChannelsLast(b)));
+  const Value y = ChannelsBack(results[0], IsChannelsLast(b));
+  b.Set("Y", b.Bool("fuse_with_relu") ? Call("relu", {y}) : y);
   b.Set("MeanOut", running("Mean", old_mean, results[1]));
   b.Set("VarianceOut", running("Variance", old_variance, results[2]));
   b.Set("SavedMean", frozen ? old_mean : results[1]);
   b.Set("SavedVariance", InverseDeviation(b, frozen ? old_variance : results[2]));
   b.Set("ReserveSpace", Full(b, {0}, x.dtype(), 0));
+}
+
+void DeclareBatchNorm(std::string_view type, std::string_view doc, bool synchronizes) {
+  Op(type)
+      .Doc(doc)
+      .Input("X", kFloats)
+      .Input("Scale", kFloats)
+      .Input("Bias", kFloats)
+      .Input("Mean", kFloats, kNoGrad)
+      .Input("Variance", kFloats, kNoGrad)
+      .Input("MomentumTensor", kFloats, kOptional | kNoGrad)
+      .Output("Y")
+      .Output("MeanOut", kNoGrad)
+      .Output("VarianceOut", kNoGrad)
+      .Output("SavedMean", kStatistic)
+      .Output("SavedVariance", kStatistic)
+      .Output("ReserveSpace", kOptional | kNoGrad)
+      .Attr("is_test", false)
+      .Attr("momentum", 0.9)
+      .Attr("epsilon", 1e-5)
+      .Attr("data_layout", "NCHW")
+      .Attr("use_global_stats", false)
+      .Attr("trainable_statistics", false)
+      .Attr("fuse_with_relu", false)
+      .InferShape(InferBatchNorm)
+      .Decompose({"prim.batch_norm"},
+                 [synchronizes](Builder& b) { DecomposeBatchNorm(b, synchronizes); });
 }
 
 Shape LayerNormMatrix(const OpContext& ctx) {
@@ -121,34 +175,12 @@ void DecomposeLrn(Builder& b) {
 }  // namespace
 
 OARLOCK_REGISTER() {
-  Op("batch_norm")
-      .Doc(
-          "Normalizes each channel by the batch's statistics in training, and by running ones in "
-          "tests.")
-      .Input("X", kFloats)
-      .Input("Scale", kFloats)
-      .Input("Bias", kFloats)
-      .Input("Mean", kFloats, kNoGrad)
-      .Input("Variance", kFloats, kNoGrad)
-      .Input("MomentumTensor", kFloats, kOptional | kNoGrad)
-      .Output("Y")
-      .Output("MeanOut", kNoGrad)
-      .Output("VarianceOut", kNoGrad)
-      .Output("SavedMean", kStatistic)
-      .Output("SavedVariance", kStatistic)
-      .Output("ReserveSpace", kOptional | kNoGrad)
-      .Attr("is_test", false)
-      .Attr("momentum", 0.9)
-      .Attr("epsilon", 1e-5)
-      .Attr("data_layout", "NCHW")
-      .Attr("use_global_stats", false)
-      .Attr("trainable_statistics", false)
-      .Attr("fuse_with_relu", false)
-      .InferShape(InferBatchNorm)
-      .Decompose({"prim.batch_norm"}, [](Builder& b) {
-        DecomposeBatchNorm(b);
-        if (b.Bool("fuse_with_relu")) b.Set("Y", Call("relu", {b.outputs()[0][0]}));
-      });
+  DeclareBatchNorm("batch_norm",
+                   "Normalizes each channel by the batch's statistics in training, and by running "
+                   "ones in tests.",
+                   false);
+  DeclareBatchNorm("sync_batch_norm", "batch_norm, whose batch is those of all ranks together.",
+                   true);
 
   AffineNorm("layer_norm", "Normalizes over the axes from begin_norm_axis on.", "Mean", "Variance")
       .Attr("begin_norm_axis", 1)

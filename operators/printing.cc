@@ -91,6 +91,7 @@ OARLOCK_REGISTER() {
       "print",
       "In itself. The first_n runs write `summarize` of its elements to the standard output; -1 "
       "means all, for both.")
+      .Effects()
       .Output("Out")
       .InferShape([](ShapeContext& ctx) {
         CheckPhase(ctx);

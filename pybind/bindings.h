@@ -47,6 +47,11 @@ inline py::object FromPackage(const char* module, const char* name) {
   return py::module_::import(module).attr(name);
 }
 
+// Runs `work` under the GIL. An oarlock.Error from it goes on as an Error, so that it is blamed on
+// the op. Any other, such as KeyboardInterrupt, passes as it is.
+void InPython(FunctionRef<void()> work);
+py::object Call(py::handle function, const py::tuple& arguments);
+
 Place PlaceFrom(py::handle place);
 // Loads the place's plug-in, if the package has one that is not loaded yet.
 void LoadOnDemand(std::string_view place);
@@ -70,6 +75,7 @@ void BindProgram(py::module_& module);
 void BindLowering(py::module_& module);
 void BindModels(py::module_& module);
 void BindNumpyConversions(py::module_& module);
+void BindRanks(py::module_& module);
 void BindExtensions(py::module_& module);
 
 }  // namespace oarlock::bindings

@@ -1,9 +1,6 @@
 // Ops written in Python, and the loading of op libraries and plug-ins.
 #include "framework/extension.h"
 
-#include <cxxabi.h>
-#include <unistd.h>
-
 #include "framework/control_context.h"
 #include "framework/gradient_op.h"
 #include "framework/storage.h"
@@ -11,36 +8,6 @@
 
 namespace oarlock::bindings {
 namespace {
-
-// Runs `work` under the GIL. An oarlock.Error from it goes on as an Error, so that it is blamed on
-// the op. Any other, such as KeyboardInterrupt, passes as it is.
-void InPython(FunctionRef<void()> work) {
-  const py::gil_scoped_acquire gil;
-  try {
-    work();
-  } catch (const py::error_already_set& error) {
-    uint8_t kind = 0;
-    for (const py::handle type : FromPackage("oarlock.errors", "_BY_KIND")) {
-      if (error.matches(type))
-        std::throw_with_nested(Error(ErrorKind{kind}, py::str(error.value())));
-      ++kind;
-    }
-    throw;
-  }
-}
-
-// An interpreter that is exiting unwinds a daemon thread from within `function`. Without the GIL it
-// may release no object, so it waits here for the process to end.
-py::object Call(py::handle function, const py::tuple& arguments) {
-  PyObject* result = nullptr;
-  try {
-    result = PyObject_CallObject(function.ptr(), arguments.ptr());
-  } catch (const abi::__forced_unwind&) {
-    while (true) pause();
-  }
-  if (result == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
-}
 
 py::dict AttributesOf(const OpContext& ctx) {
   py::dict attrs;
@@ -162,6 +129,7 @@ OpDeclaration FunctionOp(std::string_view type, std::string_view doc) {
 
 void DeclareFunctionOps() {
   FunctionOp("py_func", "Calls a Python function that fluid.layers.py_func was given.")
+      .Effects()
       .Output("Out", kList | kOptional)
       .Control([](ControlContext& ctx) { RunFunction(ctx, "_run_forward", "Out"); });
   FunctionOp("py_func_grad", "The gradient of py_func.")

@@ -367,5 +367,6 @@ PYBIND11_MODULE(_core, module) {
   BindModels(module);
   BindLowering(module);
   BindNumpyConversions(module);
+  BindRanks(module);
   BindExtensions(module);
 }

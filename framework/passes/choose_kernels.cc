@@ -161,7 +161,7 @@ class KernelChooser {
       }
     }
 
-    step.skipped = all_empty || is_view;
+    step.skipped = (all_empty && !step.call.def->has_effects) || is_view;
     step.replayable = choices.replayable;
     step.in_place = step.call.def->in_place;
     for (auto& pair : choices.in_place) step.in_place.push_back(std::move(pair));

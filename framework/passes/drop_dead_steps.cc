@@ -12,7 +12,7 @@ void DropDeadSteps(Segment& segment) {
   for (const auto& port : segment.outputs) needed[port.value] = true;
   std::vector<Step> kept;
   for (auto step = segment.steps.rbegin(); step != segment.steps.rend(); ++step) {
-    bool is_needed = false;
+    bool is_needed = step->call.def->has_effects;
     for (size_t slot = 0; slot < step->call.outputs.size(); ++slot) {
       auto& ids = step->call.outputs[slot];
       if (std::any_of(ids.begin(), ids.end(), [&](ValueId id) { return needed[id]; })) {

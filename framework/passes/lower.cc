@@ -269,10 +269,12 @@ class Lowerer final : public Lowering, public Summarizer {
   }
 
   Slots<ValueId> AddStep(OpCall call) {
+    // A gradient replays its op's decomposition, whose effects have taken place.
+    const bool may_merge = !call.def->has_effects || source_->call.def->forward != nullptr;
     auto& alike = steps_by_inputs_[{call.def, call.inputs}];
     for (const size_t index : alike) {
       const Step& earlier = segment_.steps[index];
-      if (earlier.call.attrs == call.attrs) return earlier.call.outputs;
+      if (may_merge && earlier.call.attrs == call.attrs) return earlier.call.outputs;
     }
     if (!call.def->random && flags::Optimizes(Optimization::kMergeSteps))
       alike.push_back(segment_.steps.size());

@@ -61,7 +61,4 @@ inline constexpr std::string_view kRectifiedNormGrad = "fused.batch_norm_relu_gr
 inline constexpr std::string_view kLogSoftmaxAt = "fused.log_softmax_at";
 inline constexpr std::string_view kLogSoftmaxAtGrad = "fused.log_softmax_at_grad";
 
-// These run even if nothing reads their outputs.
-inline constexpr std::string_view kWithEffects[] = {"print", "py_func"};
-
 }  // namespace oarlock::op_names

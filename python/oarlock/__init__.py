@@ -48,12 +48,14 @@ __all__ = [
     "set_flags",
 ]
 
+# These load on first use, to keep `import oarlock` quick.
+_LARGER_PARTS = "compat dataset distributed fluid ngraph onnx reader testing turret"
+
 _core.load_flags_from_environment()
 _plugins.load_plugins_from_environment()
 
 
 def __getattr__(name: str) -> ModuleType:
-    # The larger parts load on first use, to keep `import oarlock` quick.
-    if name in ("compat", "dataset", "fluid", "ngraph", "onnx", "reader", "testing", "turret"):
+    if name in _LARGER_PARTS.split():
         return importlib.import_module(f"oarlock.{name}")
     raise AttributeError(f"module 'oarlock' has no attribute {name!r}")

@@ -19,6 +19,7 @@ def load() -> None:
             return
         if LIBRARY.exists():
             _core.offer_plugin(str(LIBRARY), "gpu")
+            _core.register_collectives_on("gpu")
         else:
             _core.register_absent_place(
                 "gpu",

@@ -2,6 +2,7 @@
 
 # Before any recipe of a user, which must win.
 from oarlock._check import box_recipes as box_recipes
+from oarlock._check import collective_recipes as collective_recipes
 from oarlock._check import detection_recipes as detection_recipes
 from oarlock._check import free_size_recipes as free_size_recipes
 from oarlock._check import indexing_recipes as indexing_recipes

@@ -32,6 +32,7 @@ _NOT_ON_TENSORS = {
     "it calls a function of a Program": ("py_func*",),
     "it reports on the gradient of a Program": ("print_grad",),
     "it takes or gives SelectedRows": (
+        "prim.gather_rows",
         "prim.merge_rows",
         "prim.row_mask",
         "prim.select_rows",

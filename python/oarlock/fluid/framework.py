@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 # Values of the attribute op_role, as in framework/program.h.
-_FORWARD, _OPTIMIZE, _LEARNING_RATE = 0, 2, 16
+_FORWARD, _BACKWARD, _OPTIMIZE, _LEARNING_RATE = 0, 1, 2, 16
 
 
 def grad_var_name(var_name: str) -> str:

@@ -3,7 +3,7 @@
 import abc
 import numbers
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from oarlock._dtypes import VarType, widened
@@ -86,8 +86,10 @@ class Optimizer(abc.ABC):
     ) -> list[Operator]:
         """The second half of minimize: clipping, regularization, then the updates."""
         pairs = [(parameter, grad) for parameter, grad in params_grads if grad is not None]
-        if not pairs:
-            return []
+        return self._apply(pairs, lambda parameter: True) if pairs else []
+
+    def _apply(self, pairs: _Pairs, updates: Callable[[Variable], bool]) -> list[Operator]:
+        """All gradients count in the clipping, but only the chosen parameters are updated."""
         pairs.sort(key=lambda pair: pair[0].name)
         program = pairs[0][0].block.program
         with program_guard(program), program._optimizing():
@@ -97,6 +99,7 @@ class Optimizer(abc.ABC):
             return [
                 self._update(parameter, grad, _own_rate(parameter, rate))
                 for parameter, grad in pairs
+                if updates(parameter)
             ]
 
     def _global_learning_rate(self, program: Program | None = None) -> Variable | None:
