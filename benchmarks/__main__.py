@@ -16,6 +16,8 @@ from benchmarks import (
 from benchmarks.inference import agreement, fine_tuning, front_ends, int8
 from benchmarks.inference import speed as inference
 from benchmarks.kernels import speed as kernels
+from benchmarks.ranks import cost_model
+from benchmarks.ranks import speed as ranks
 from benchmarks.workloads import growth
 from benchmarks.workloads import speed as workloads
 from benchmarks.workloads.shared import WORKLOADS
@@ -29,6 +31,8 @@ BENCHMARKS = {
     "int8": int8.report,
     "finetune": fine_tuning.report,
     "frontends": front_ends.report,
+    "ranks": ranks.report,
+    "network": cost_model.report,
     "scaling": growth.report_scaling,
     "memory": growth.report_memory,
     "step": training_step.report,

@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -88,9 +88,11 @@ class Worker:
 
 
 @contextmanager
-def start(python: Path, module: str, task: tuple[object, ...], threads: int) -> Iterator[Worker]:
+def start(
+    python: Path, module: str, task: tuple[object, ...], threads: int, launcher: Sequence[str] = ()
+) -> Iterator[Worker]:
     with subprocess.Popen(
-        [python, "-m", module, json.dumps(task)],
+        [*launcher, python, "-m", module, json.dumps(task)],
         cwd=ROOT,
         env={**os.environ, "OMP_NUM_THREADS": str(threads)},
         stdin=subprocess.PIPE,

@@ -37,6 +37,7 @@ def _test(arguments: list[str]) -> int:
     if has_target("simulated_gpu"):
         build("simulated_gpu")
     environment.install_group("test")
+    environment.install_mpi()
     failed_in_cpp = not arguments and status(BUILD / "oarlock_tests", "--gtest_brief=1") != 0
     chosen = arguments or ["-n", str(cores()), "--dist", "loadfile"]
     failed_in_python = status(PYTHON, "-m", "pytest", "-q", *chosen) != 0

@@ -15,6 +15,7 @@ from pathlib import Path
 from tools.shell import BIN, BUILD, PYTHON, ROOT, VENV, DevError, run, say, succeeds
 
 DEPS = VENV / "deps"
+MPI = VENV / "mpi"
 STAMPS = VENV / "stamps"
 PIP = (PYTHON, "-m", "pip", "install", "--disable-pip-version-check")
 
@@ -86,6 +87,10 @@ def install_conda_packages(prefix: Path, *specs: str) -> None:
         f"installing {', '.join(specs)} from conda-forge into {prefix.relative_to(ROOT)}",
         lambda: run(PYTHON, "-m", "tools.conda", prefix, *specs),
     )
+
+
+def install_mpi() -> None:
+    install_conda_packages(MPI, "openmpi >=5,<6")
 
 
 def set_up() -> None:

@@ -13,7 +13,7 @@ from benchmarks.worker import RATE, Step
 from benchmarks.workloads import shared
 from benchmarks.workloads.shared import WIDTH, Workload, first_weights
 from benchmarks.workloads.side import serve_workload
-from oarlock import _core, fluid
+from oarlock import _core, distributed, fluid
 from oarlock.fluid import Variable, layers
 from oarlock.fluid.contrib import mixed_precision
 
@@ -89,7 +89,7 @@ MODELS: dict[str, Callable[[Variable, Workload], Variable]] = {
 
 
 class Trainer:
-    def __init__(self, workload: Workload, bfloat16: bool = False) -> None:
+    def __init__(self, workload: Workload, bfloat16: bool = False, is_joint: bool = False) -> None:
         self.program, startup = fluid.Program(), fluid.Program()
         with fluid.program_guard(self.program, startup), fluid.unique_name.guard():
             dtype = "int64" if workload.tokens else "float32"
@@ -99,7 +99,8 @@ class Trainer:
             label = fluid.data("label", [None], "int64")
             self.loss = layers.mean(layers.softmax_with_cross_entropy(logits, label))
             adam = fluid.optimizer.Adam(RATE)
-            (mixed_precision.decorate(adam, use_bf16=True) if bfloat16 else adam).minimize(
+            optimizer = mixed_precision.decorate(adam, use_bf16=True) if bfloat16 else adam
+            (distributed.distributed_optimizer(optimizer) if is_joint else optimizer).minimize(
                 self.loss
             )
         self.executor, self.scope = fluid.Executor(fluid.CPUPlace()), fluid.core.Scope()

@@ -101,12 +101,17 @@ def lstm(workload: Workload) -> list[Any]:
 MODELS = {model.__name__: model for model in (mlp, lenet, resnet, encoder, lstm)}
 
 
-def make_step(workload: Workload, variant: str) -> Step:
+def make_step(workload: Workload, variant: str, is_joint: bool = False) -> Step:
     model = nn.Sequential(*MODELS[workload.name](workload))
     batches = [tuple(map(torch.from_numpy, batch)) for batch in shared.batches(workload)]
     if variant != "contiguous" and len(workload.sample) == 3:
         model = model.to(memory_format=torch.channels_last)
         batches = [(x.clone(memory_format=torch.channels_last), label) for x, label in batches]
+    if is_joint:
+        # As in oarlock, each rank keeps its own running statistics.
+        model = nn.parallel.DistributedDataParallel(
+            model, forward_sync_buffers=False, gradient_as_bucket_view=True
+        )
     optimizer = torch.optim.Adam(model.parameters(), RATE, fused=True)
 
     def loss_of(x: Any, label: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock import fluid
+from oarlock import distributed, fluid
 from oarlock._places import Place
 from oarlock.dataset._images import CLASSES, SIDE
 from oarlock.fluid import layers
@@ -61,7 +61,7 @@ class Network:
             self.loss = layers.mean(layers.softmax_with_cross_entropy(self.logits, label))
             adam = fluid.optimizer.Adam(fluid.data("rate", [1]))
             optimizer = mixed_precision.decorate(adam, use_bf16=True) if bfloat16 else adam
-            optimizer.minimize(self.loss)
+            distributed.distributed_optimizer(optimizer).minimize(self.loss)
         self.scope = fluid.core.Scope()
         self.executor = executor_type(place)
         self.executor.run(startup, scope=self.scope)
@@ -77,6 +77,14 @@ class Network:
         (logits,) = self.executor.run(self.test_program, feed, [self.logits.name], scope=self.scope)
         classes: NDArray[np.intp] = logits.argmax(axis=1)
         return classes
+
+    def save_checkpoint(self, path: Path, extra: Any) -> None:
+        with fluid.scope_guard(self.scope):
+            distributed.save_checkpoint(self.executor, path, self.program, extra)
+
+    def load_checkpoint(self, path: Path) -> Any:
+        with fluid.scope_guard(self.scope):
+            return distributed.load_checkpoint(self.executor, path, self.program)
 
     def save(self, folder: Path) -> None:
         with fluid.scope_guard(self.scope):

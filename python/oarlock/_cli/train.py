@@ -14,17 +14,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 import oarlock
+from oarlock import distributed
 from oarlock._cli import generated_digits, selection
 from oarlock._cli.loss_plot import save_loss_curve
 from oarlock._cli.network import Network, as_feed
 from oarlock._cli.table import aligned
 from oarlock.dataset import _fashion_source as fashion_mnist
 from oarlock.dataset._images import Dataset, Split, read_folder
+from oarlock.errors import InvalidValueError
 
-_TEST_BATCH = 250
+_TEST_BATCH, _SAVES_EVERY = 250, 100
+# The options that decide what each step does.
+_SETTINGS = ("epochs", "batch_size", "learning_rate", "seed", "bfloat16")
 
 
 def _positive(kind: type[int] | type[float], below: float) -> Callable[[str], float]:
@@ -60,13 +65,17 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=count, default=1, help="of weights and order" + default)
     parser.add_argument("--bfloat16", action="store_true", help="train in mixed precision")
+    parser.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it"
+    )
     parser.add_argument("--threads", type=count, help="(default: one for each CPU)")
     selection.add_one_place(parser)
     parser.set_defaults(run=run)
 
 
 def _say(message: str) -> None:
-    print(message, flush=True)
+    if distributed.rank() == 0:
+        print(message, flush=True)
 
 
 def _choose_data(options: argparse.Namespace) -> Dataset:
@@ -85,27 +94,53 @@ def rate_at(step: int, steps: int, peak: float) -> float:
     return peak * min(1, 20 * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
+def _resumed_losses(network: Network, path: Path | None, settings: dict[str, Any]) -> list[float]:
+    """Those of the steps that the checkpoint has done, if there is one."""
+    if path is None or not distributed.on_first_rank(path.exists):
+        return []
+    extra = network.load_checkpoint(path)
+    saved = extra.get("settings") if isinstance(extra, dict) else None
+    if saved != settings:
+        raise InvalidValueError(f"{path}: expected a run with {settings}, but got one with {saved}")
+    _say(f"Resuming from {path}, after step {len(extra['losses'])}")
+    return list(extra["losses"])
+
+
+def _step(network: Network, data: Split, batch: NDArray[Any], rate: float) -> float:
+    chosen = distributed.own_part(batch)
+    loss = network.step(as_feed(data.images[chosen], data.labels[chosen]), rate)
+    return float(distributed.mean(loss, len(chosen)))
+
+
 def _fit(network: Network, data: Split, options: argparse.Namespace) -> list[float]:
+    settings = {name: getattr(options, name) for name in _SETTINGS} | {"images": len(data)}
+    given = distributed.all_gather(settings)
+    if any(each != settings for each in given):
+        raise InvalidValueError(f"expected the same settings on all ranks, but got {given}")
     random = np.random.default_rng(options.seed)
     starts = range(0, len(data), options.batch_size)
     steps = options.epochs * len(starts)
-    losses: list[float] = []
-    for epoch in range(1, options.epochs + 1):
+    losses = _resumed_losses(network, options.checkpoint, settings)
+    for epoch in range(options.epochs):
         order = random.permutation(len(data))
-        label = f"epoch {epoch}/{options.epochs}"
+        left, label = (
+            starts[len(losses) - epoch * len(starts) :],
+            f"epoch {epoch + 1}/{options.epochs}",
+        )
         # A log file keeps every redraw.
-        interval = 0.1 if sys.stderr.isatty() else 10
-        with tqdm(starts, label, unit="step", mininterval=interval) as bar:
+        interval, is_quiet = 0.1 if sys.stderr.isatty() else 10, distributed.rank() > 0 or not left
+        with tqdm(left, label, unit="step", mininterval=interval, disable=is_quiet) as bar:
             for start in bar:
-                chosen = order[start : start + options.batch_size]
-                batch = as_feed(data.images[chosen], data.labels[chosen])
-                losses.append(
-                    network.step(batch, rate_at(len(losses), steps, options.learning_rate))
-                )
+                rate = rate_at(len(losses), steps, options.learning_rate)
+                losses.append(_step(network, data, order[start : start + options.batch_size], rate))
                 if not math.isfinite(losses[-1]):
                     raise FloatingPointError(
                         f"the loss became {losses[-1]} at step {len(losses)}; try a "
                         f"--learning-rate below {options.learning_rate:g}"
+                    )
+                if options.checkpoint and (len(losses) % _SAVES_EVERY == 0 or start == left[-1]):
+                    network.save_checkpoint(
+                        options.checkpoint, {"settings": settings, "losses": losses}
                     )
                 bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.3f}", refresh=False)
     return losses
@@ -142,16 +177,24 @@ def _check_writable(folder: Path) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.threads is not None:
         oarlock.set_flags({"FLAGS_num_threads": options.threads})
+    distributed.init()
     place = selection.usable_place(options.place)
-    data = _choose_data(options)
+    if place.name == "gpu" and ":" not in options.place:
+        place = oarlock.CUDAPlace(distributed.local_rank())
+    # One rank of each machine fetches the data, and the others then find it.
+    fetched = _choose_data(options) if distributed.local_rank() == 0 else None
+    distributed.barrier()
+    data = fetched or _choose_data(options)
     model, curve = options.output / "model", options.output / "loss.png"
-    _check_writable(model)
+    distributed.on_first_rank(lambda: _check_writable(model))
     _say(f"Training on {data.name}: {len(data.train)} images, and {len(data.test)} to test")
 
     network = Network(options.seed, place, bfloat16=options.bfloat16)
     started = time.perf_counter()
     losses = _fit(network, data.train, options)
     seconds = time.perf_counter() - started
+    if distributed.rank() > 0:
+        return
     places = _report_kernels(network.executor.last_kernels())
     accuracy = _accuracy(network, data.test)
 
@@ -160,6 +203,7 @@ def run(options: argparse.Namespace) -> None:
     summary = {
         "data": data.name,
         "place": f"{place.name}:{place.device}",
+        "ranks": distributed.world_size(),
         "test_accuracy": accuracy,
         "seconds": seconds,
         "logits": network.logits.name,
