@@ -75,14 +75,14 @@ Selections BySteps(const ControlContext& ctx, const TensorArray& x) {
   const LoD& lod = x[0].lod();
   OARLOCK_CHECK(!lod.empty(), "input X must have a LoD, but got ", MetaOf(x[0]), " without one");
   ExpectItems(x[0], table.size());
-  Selections steps;
+  Selections steps(1, Selection(lod.size() - 1));
   for (int64_t rank = 0; rank < table.size(); ++rank) {
     const int64_t first = lod[0][table.indices[rank]];
     const int64_t length = lod[0][table.indices[rank] + 1] - first;
     OARLOCK_CHECK(length == table.lengths[rank], "sequence ", table.indices[rank],
                   " of X must have ", table.lengths[rank], " steps, as RankTable says, but has ",
                   length);
-    if (rank == 0) steps.assign(length, Selection(lod.size() - 1));
+    if (length > std::ssize(steps)) steps.resize(length, Selection(lod.size() - 1));
     for (int64_t t = 0; t < length; ++t) steps[t].Add(x, 0, 1, first + t);
   }
   return steps;
@@ -245,9 +245,9 @@ OARLOCK_REGISTER() {
         b.Set("Out", table.shape()[0] == 0 ? Full(b, {1}, kInt64, 0) : SliceAxis(table, 0, 1, 1));
       });
 
-  Rearranger<BySteps, -1>(
-      "lod_tensor_to_array",
-      "Element t holds step t of each outermost sequence that has one, by rank.");
+  Rearranger<BySteps, -1>("lod_tensor_to_array",
+                          "Element t holds step t of each outermost sequence that has one, by "
+                          "rank. There is at least one.");
   Rearranger<BySequences, 1>("array_to_lod_tensor", "The reverse of lod_tensor_to_array.");
   Rearranger<ByRank, 0>(
       "reorder_lod_tensor_by_rank",

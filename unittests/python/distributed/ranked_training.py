@@ -185,3 +185,38 @@ def test_a_failure_to_save_or_load_reaches_all_ranks(tmp_path):
     with fluid.scope_guard(fluid.Scope() if RANK == SIZE - 1 else job.scope):  # noqa: SIM117
         with pytest.raises(RuntimeError, match="not initialized"):
             distributed.save_checkpoint(job.executor, tmp_path / "file", job.program)
+
+
+def test_sequences_through_a_loop_and_two_optimizers():
+    def train_with(wrap, choose):
+        main, startup, scope = fluid.Program(), fluid.Program(), fluid.Scope()
+        startup.random_seed = 1
+        with fluid.program_guard(main, startup), fluid.unique_name.guard():
+            x, rnn = fluid.data("x", [-1, 2], "float64", lod_level=1), layers.DynamicRNN()
+            with rnn.block():
+                step, state = rnn.step_input(x), rnn.memory(shape=[3], dtype="float64")
+                rnn.update_memory(state, after := layers.fc([step, state], 3, act="tanh"))
+                rnn.output(after)
+            recurrent = main.all_parameters()
+            loss = layers.mean(layers.square(layers.fc(layers.sequence_last_step(rnn()), 1) - 1))
+            rest = [
+                each
+                for each in main.all_parameters()
+                if each.name not in [p.name for p in recurrent]
+            ]
+            rate = layers.exponential_decay(0.1, 2, 0.5)
+            both = [wrap(optimizer.Adam(rate)), wrap(optimizer.Momentum(0.1, 0.5))]
+            pairs = both[0].backward(loss)
+            for each, own in zip(both, (recurrent, rest)):
+                each.apply_gradients(
+                    [pair for pair in pairs if pair[0].name in [p.name for p in own]]
+                )
+        exe, random = fluid.Executor(), np.random.default_rng(0)
+        exe.run(startup, scope=scope)
+        for count in (7, 1, 5):
+            batch = [(random.normal(size=(1 + i % 4, 2)),) for i in range(count)]
+            exe.run(main, fluid.DataFeeder([x], None).feed(choose(batch)), scope=scope)
+        return np.hstack([np.ravel(scope.var(p.name).get_tensor()) for p in main.all_parameters()])
+
+    joint = train_with(lambda inner: distributed_optimizer(inner, shard_state=True), own_part)
+    assert_allclose(joint, train_with(copy.copy, list), rtol=0, atol=1e-10)

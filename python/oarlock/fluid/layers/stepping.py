@@ -65,7 +65,8 @@ class _Stepper:
                 count = apply(
                     "max_sequence_len", {"RankTable": self._known_table("the block's end")}
                 )
-                going = less_than(self.step_idx, count)
+                # Without any step, one pass over no rows gives the results their shapes.
+                going = self.step_idx <= count
             memories = self._memories.values()
             _blocks.write_back(self._key, [m[0] for m in memories], [m[1] for m in memories])
             less_than(increment(self.step_idx), count, cond=going)
