@@ -29,7 +29,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-
 include_directories(${PROJECT_SOURCE_DIR})
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/mkldnn/*.cc)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/mkldnn/*.cc kernels/mpc/*.cc)
 # The -fno flags change no result; they let loops with square roots and selects be vectorized.
 # Integers wrap, as NumPy's do.
 set_source_files_properties(${kernel_sources} PROPERTIES
@@ -39,7 +39,8 @@ set_source_files_properties(platform/parallel.cc PROPERTIES COMPILE_OPTIONS -fop
 oarlock_compile_proto(framework/program.proto proto_source)
 add_library(oarlock SHARED ${kernel_sources} ${core_sources} ${proto_source})
 target_compile_options(oarlock PRIVATE -fno-semantic-interposition)
-target_link_libraries(oarlock PRIVATE oarlock_deps dnnl openblas hwy glog gflags protobuf-lite gomp dl)
+target_link_libraries(oarlock PRIVATE
+  oarlock_deps dnnl openblas hwy glog gflags protobuf-lite crypto gomp dl)
 target_link_options(oarlock PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS pybind/*.cc)

@@ -25,6 +25,7 @@ PACKAGES = [
     "glog 0.7.*",
     "libprotobuf 3.21.*",  # The last release that does not bring fifty Abseil libraries.
     "dlpack 1.*",
+    "openssl 3.*",
     "gtest 1.*",
     "libgomp",
 ]
@@ -39,12 +40,13 @@ RUNTIME = {
     "gflags": "libgflags.so",
     "glog": "libglog.so",
     "protobuf-lite": "libprotobuf-lite.so",
+    "crypto": "libcrypto.so",
     "stdc++": "libstdc++.so.6",
     # GNU's runtime by its full name: LLVM's aborts when a process holds a second copy of it.
     "gomp": "libgomp.so.1.0.0",
 }
 TEST_ONLY = {"gtest": "libgtest.so"}
-LICENSED = ["onednn", "libopenblas", "eigen", "libhwy", "gflags", "glog", "libprotobuf", "dlpack"]
+LICENSED = "onednn libopenblas eigen libhwy gflags glog libprotobuf dlpack openssl"
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -63,7 +65,7 @@ async def install(prefix: Path) -> None:
     )
     packages = prefix / "packages"
     await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
-    for name in LICENSED:
+    for name in LICENSED.split():
         for folder in packages.glob(f"**/{name}-[0-9]*/info/licenses"):
             shutil.copytree(folder, prefix / "licenses" / name, dirs_exist_ok=True)
     shutil.copytree(prefix / "share" / "licenses", prefix / "licenses", dirs_exist_ok=True)

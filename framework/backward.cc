@@ -58,15 +58,31 @@ Strings DifferentiableNames(const std::vector<SlotDef>& slots, const NamesBySlot
   return names;
 }
 
+// Whether the variable is an int64 that stems from an op on shares.
+bool IsSecret(const Block& block, const std::string& name) {
+  const auto var = block.FindVar(name);
+  if (!var || !CarriesGradient(var->meta, /*among_shares=*/true)) return false;
+  std::set<std::string> secrets;
+  const auto is_secret = [&](const std::string& other) { return secrets.contains(other); };
+  for (const auto& op : block.ops()) {
+    const OpDef& def = GetOp(op->type);
+    if (!def.on_shares && std::ranges::none_of(op->InputNames(), is_secret)) continue;
+    for (const std::string& output : DifferentiableNames(def.outputs, op->outputs))
+      secrets.insert(output);
+  }
+  return is_secret(name);
+}
+
 class BackwardPass {
  public:
   BackwardPass(Block& forward, Block& backward, const Strings& sources,
-               std::set<std::string> blocked)
+               std::set<std::string> blocked, bool among_shares = false)
       : forward_(forward),
         backward_(backward),
         ops_(forward.ops()),
         sources_(sources.begin(), sources.end()),
-        blocked_(std::move(blocked)) {
+        blocked_(std::move(blocked)),
+ among_shares_(among_shares) {
     for (size_t i = 0; i < ops_.size(); ++i) {
       for (const std::string& name : ops_[i]->InputNames()) {
         if (!writes_.contains(name)) from_outside_.insert(name);
@@ -81,8 +97,13 @@ class BackwardPass {
 
   void SeedWithOnes(const std::string& target) {
     const std::string ones = Contribute(target);
-    Emit(
-        {std::string(op_names::kFillLike), {{"X", {target}}}, {{"Out", {ones}}}, {{"value", 1.0}}});
+    const auto fill = [&](const std::string& name, double value) {
+      Emit({std::string(op_names::kFillLike), {{"X", {target}}}, {{"Out", {name}}}, {{"value", value}}});
+    };
+    if (!among_shares_) return fill(ones, 1);
+    const std::string zeros = NewVariable(Join({GradName(target), "@ZERO"}), target);
+    fill(zeros, 0);
+    Emit({std::string(op_names::kScaleShares), {{"X", {zeros}}}, {{"Out", {ones}}}, {{"bias", 1.0}}});
   }
 
   std::string NewVariable(const std::string& wanted, const std::string& like) {
@@ -114,7 +135,7 @@ class BackwardPass {
  private:
   bool Carries(const std::string& name) const {
     const auto var = forward_.FindVar(name);
-    return var && CarriesGradient(var->meta) && !blocked_.contains(name);
+    return var && CarriesGradient(var->meta, among_shares_) && !blocked_.contains(name);
   }
 
   // stop_gradient speaks of a variable's first value. A loop's state often starts as a constant.
@@ -247,6 +268,7 @@ class BackwardPass {
   const std::vector<std::shared_ptr<OpDesc>> ops_;
   const std::set<std::string> sources_;
   const std::set<std::string> blocked_;
+  const bool among_shares_;
   std::map<std::string, std::vector<size_t>> writes_;
   std::set<std::string> from_outside_;
 
@@ -265,12 +287,13 @@ std::map<std::string, std::string> AppendBackward(Block& block, const GradientRe
   OARLOCK_CHECK(request.targets.size() == request.target_gradients.size(), "expected ",
                 request.targets.size(), " target gradients, but got ",
                 request.target_gradients.size());
-  BackwardPass pass(block, block, request.sources, request.blocked);
+  const bool among_shares = !request.targets.empty() && IsSecret(block, request.targets[0]);
+  BackwardPass pass(block, block, request.sources, request.blocked, among_shares);
   for (size_t i = 0; i < request.targets.size(); ++i) {
     const std::string& name = request.targets[i];
     const auto target = block.FindVar(name);
     OARLOCK_CHECK(target, "cannot differentiate '", name, "', which this program does not declare");
-    OARLOCK_CHECK_AS(kType, CarriesGradient(target->meta), "cannot differentiate '", name,
+    OARLOCK_CHECK_AS(kType, CarriesGradient(target->meta, among_shares), "cannot differentiate '", name,
                      "': expected a floating-point variable, but got ", target->meta);
     if (request.target_gradients[i].empty()) {
       pass.SeedWithOnes(name);

@@ -71,7 +71,8 @@ OpDef DeriveGradientOp(const OpDef& forward) {
             .infer_shape = InferGradientShape,
             .gradient = forward.second_gradient,
             .forward = &forward,
-            .moves_data = forward.moves_data};
+            .moves_data = forward.moves_data,
+            .on_shares = forward.on_shares};
   const Strings& reads = forward.gradient_reads;
   const auto is_read = [&](const SlotDef& slot) {
     return reads.empty() || std::count(reads.begin(), reads.end(), slot.name) > 0;
@@ -119,7 +120,8 @@ std::optional<OpCall> ForwardCallOf(const OpCall& gradient) {
   return call;
 }
 
-bool CarriesGradient(const TensorMeta& meta) {
+bool CarriesGradient(const TensorMeta& meta, bool among_shares) {
+  if (among_shares) return meta.kind == VarKind::kTensor && meta.dtype == DataType::kInt64;
   return meta.kind != VarKind::kStepScopes && (kFloats | kComplexes).Has(meta.dtype);
 }
 

@@ -19,6 +19,7 @@ const OpDef& GradientOpOf(const OpDef& forward);
 // not read all of its inputs.
 std::optional<OpCall> ForwardCallOf(const OpCall& gradient);
 
-bool CarriesGradient(const TensorMeta& meta);
+// Floats and complex numbers do; or where a secret is differentiated, its int64 shares.
+bool CarriesGradient(const TensorMeta& meta, bool among_shares = false);
 
 }  // namespace oarlock

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "platform/digest.h"
+
 namespace oarlock {
 namespace {
 
@@ -42,6 +44,7 @@ class GraphBuilder {
       graph_.values[id].needed_until = GraphValue::kForEver;
     }
     DropUnneededOps();
+    DigestOpsOnShares();
     for (const auto& [name, id] : initial_) {
       if (graph_.values[id].needed_until > 0) graph_.inputs.push_back(id);
     }
@@ -78,6 +81,23 @@ class GraphBuilder {
         graph_.values[id].needed_until = std::max(graph_.values[id].needed_until, i + 1);
       });
     }
+  }
+
+  // Names do not count, nor what a party does to its own data before it shares that.
+  void DigestOpsOnShares() {
+    Digest digest;
+    std::map<ValueId, size_t> numbers;
+    for (const GraphOp& op : graph_.ops) {
+      bool counts = op.call.def->on_shares;
+      ForEachValue(op.call.inputs, [&](ValueId id) { counts = counts || numbers.contains(id); });
+      if (!counts) continue;
+      digest.Add(op.call.def->type);
+      for (const AttrDef& attr : op.call.def->attrs) digest.Add(ToString(op.call.attrs.at(attr.name)));
+      ForEachValue(op.call.inputs,
+                   [&](ValueId id) { digest.Add(numbers.contains(id) ? numbers[id] : SIZE_MAX); });
+      ForEachValue(op.call.outputs, [&](ValueId id) { numbers.emplace(id, numbers.size()); });
+    }
+    for (GraphOp& op : graph_.ops) op.shares_digest = digest.value();
   }
 
   Graph graph_;

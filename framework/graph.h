@@ -13,6 +13,8 @@ struct GraphOp {
   size_t position = 0;  // In its block. It keys the op's random numbers, whatever else is dropped.
   // From the first optimizer op on, a run is not interrupted, so that no update is left half done.
   bool must_finish = false;
+  // Of all that the graph does to shares, in which three parties' graphs must agree.
+  uint64_t shares_digest = 0;
 };
 
 struct GraphValue {

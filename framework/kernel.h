@@ -91,6 +91,7 @@ class PrepareContext : public OpContext {
   struct Surroundings {
     std::span<const OpCall> fused;  // The calls that a pass has merged into it, in order.
     Layout wanted_layout;           // That of the first output which would spare its reader a copy.
+    uint64_t shares_digest = 0;     // See GraphOp.
   };
   Surroundings surroundings;
 

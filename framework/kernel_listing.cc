@@ -64,7 +64,7 @@ Listing ListingOf(const OpDef& def) {
       if (wide != listing.end()) listing.try_emplace({cast.place, dtype}, wide->second);
     }
   }
-  DataTypes accepted = def.forward != nullptr ? kFloats : kAnyType;
+  DataTypes accepted = def.forward != nullptr && !def.on_shares ? kFloats : kAnyType;
   const bool keyed_by_input = !def.inputs.empty() && !def.inputs.front().Is(kOptional);
   std::erase_if(listing, [&](const auto& entry) {
     const DataType dtype = entry.first.second;

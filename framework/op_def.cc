@@ -120,6 +120,11 @@ OpDeclaration& OpDeclaration::Random() {
   return *this;
 }
 
+OpDeclaration& OpDeclaration::OnShares() {
+  def_->on_shares = true;
+  return *this;
+}
+
 OpDeclaration& OpDeclaration::Effects() {
   def_->has_effects = true;
   return *this;

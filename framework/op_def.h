@@ -71,6 +71,7 @@ struct OpDef {
   bool random = false;
   bool has_effects = false;
   bool is_alias = false;
+  bool on_shares = false;
 
   // The slot's position, or -1.
   int FindInput(std::string_view name) const;
@@ -130,6 +131,9 @@ class OpDeclaration {
   OpDeclaration& Effects();
   // The output is the input under another name, even if that holds nothing yet.
   OpDeclaration& Alias();
+  // Three parties run it together, each on its own int64 shares, which carry gradients. A kernel
+  // may talk to the others, so it is neither run ahead of time nor audited.
+  OpDeclaration& OnShares();
 
   // Runs on whole variables between segments of a Plan, and may run blocks.
   OpDeclaration& Control(ControlRule rule);

@@ -89,7 +89,8 @@ void SegmentRun::Queue(const Step& step) {
     });
   }
   const uint64_t key = RandomBits(random_key_, step.source->position);
-  if (flags::CheckKernels() && !step.transfers && !step.call.def->has_effects)
+  const OpDef& def = *step.call.def;
+  if (flags::CheckKernels() && !step.transfers && !def.has_effects && !def.on_shares)
     AuditKernel(step, segment_, values_, key);
   std::byte* scratch = ArenaOn(step.place.device)->data() + step.scratch_offset;
   step.kernel(KernelContext(step.call, segment_, values_, scratch, key));

@@ -1,5 +1,6 @@
+#include "operators/pooling.h"
+
 #include "operators/declare.h"
-#include "operators/window.h"
 
 namespace oarlock {
 namespace {
@@ -14,36 +15,6 @@ void AllowOverhang(Window& window) {
       window.pads[window.rank() + axis] += excess;
   }
 }
-
-struct Pooling {
-  explicit Pooling(const OpContext& ctx)
-      : channels_last(ChannelsAreLast(ctx, "data_format")),
-        input(ChannelsFirst(ctx.Input("X").shape, channels_last)) {
-    const Shape image = Dims(input, 2, std::ssize(input));
-    const Ints ones(image.size(), 1);
-    const bool global = ctx.Bool("global_pooling");
-    output = global ? ones : ctx.IntList("ksize");
-    OARLOCK_CHECK(output.size() == image.size() && IsKnown(output) && Numel(output) > 0,
-                  "ksize must be ", image.size(), " positive numbers, but got ", output);
-    if (global || ctx.Bool("adaptive")) {
-      OARLOCK_CHECK(Numel(image) != 0, "input X must not have an empty image, but got ",
-                    ctx.Input("X"));
-      // The whole image is an ordinary window, which more places have a kernel for.
-      adaptive = output != ones;
-      window = {image, adaptive ? ones : image, ones, ones, Ints(2 * image.size(), 0)};
-    } else {
-      window = Window::FromPaddle(ctx, image, output);
-      if (!ctx.Bool("ceil_mode")) AllowOverhang(window);
-      output = window.Positions(ctx.Bool("ceil_mode"));
-    }
-  }
-
-  bool channels_last;
-  Shape input;
-  Window window;
-  Shape output;
-  bool adaptive = false;
-};
 
 void Pool(std::string_view type, int64_t rank, const char* format) {
   Op(type)
@@ -63,12 +34,12 @@ void Pool(std::string_view type, int64_t rank, const char* format) {
       .InferShape([rank](ShapeContext& ctx) {
         const TensorMeta& x = ctx.InputOfRank("X", rank + 2, rank + 2);
         ctx.Choice("pooling_type", {"max", "avg"});
-        const Pooling pool(ctx);
+        const Pooling pool(ctx, x.shape);
         ctx.Set("Out", x.WithShape(ChannelsBack(Concatenated(Dims(pool.input, 0, 2), pool.output),
                                                 pool.channels_last)));
       })
       .Decompose({"prim.pool"}, [](Builder& b) {
-        const Pooling pool(b);
+        const Pooling pool(b, b.Input("X").shape);
         const char* mean = b.Bool("exclusive") ? "mean" : "mean_with_pads";
         const Value pooled =
             pool.window.Apply("prim.pool", {ChannelsFirst(b.In("X"), pool.channels_last)},
@@ -80,6 +51,28 @@ void Pool(std::string_view type, int64_t rank, const char* format) {
 }
 
 }  // namespace
+
+Pooling::Pooling(const OpContext& ctx, const Shape& shape)
+      : channels_last(ChannelsAreLast(ctx, "data_format")),
+        input(ChannelsFirst(shape, channels_last)) {
+    const Shape image = Dims(input, 2, std::ssize(input));
+    const Ints ones(image.size(), 1);
+    const bool global = ctx.Bool("global_pooling");
+    output = global ? ones : ctx.IntList("ksize");
+    OARLOCK_CHECK(output.size() == image.size() && IsKnown(output) && Numel(output) > 0,
+                  "ksize must be ", image.size(), " positive numbers, but got ", output);
+    if (global || (ctx.HasAttr("adaptive") && ctx.Bool("adaptive"))) {
+      OARLOCK_CHECK(Numel(image) != 0, "input X must not have an empty image, but got ",
+                    ctx.Input("X"));
+      // The whole image is an ordinary window, which more places have a kernel for.
+      adaptive = output != ones;
+      window = {image, adaptive ? ones : image, ones, ones, Ints(2 * image.size(), 0)};
+    } else {
+      window = Window::FromPaddle(ctx, image, output);
+      if (!ctx.Bool("ceil_mode")) AllowOverhang(window);
+      output = window.Positions(ctx.Bool("ceil_mode"));
+    }
+  }
 
 OARLOCK_REGISTER() {
   Pool("pool2d", 2, "NCHW");

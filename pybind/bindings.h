@@ -76,6 +76,7 @@ void BindLowering(py::module_& module);
 void BindModels(py::module_& module);
 void BindNumpyConversions(py::module_& module);
 void BindRanks(py::module_& module);
+void BindParties(py::module_& module);
 void BindExtensions(py::module_& module);
 
 }  // namespace oarlock::bindings

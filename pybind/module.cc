@@ -368,5 +368,6 @@ PYBIND11_MODULE(_core, module) {
   BindLowering(module);
   BindNumpyConversions(module);
   BindRanks(module);
+  BindParties(module);
   BindExtensions(module);
 }

@@ -110,7 +110,7 @@ class KernelChooser {
   PrepareContext::Choices Prepare(Step& step) {
     const DataType dtype = KernelTypeOf(step.call, segment_);
     const std::vector<KernelDef> kernels = KernelsOf(step.call.def->type);
-    PrepareContext::Surroundings surroundings{step.fused};
+    PrepareContext::Surroundings surroundings{step.fused, {}, step.source->shares_digest};
     if (const auto& first = step.call.outputs[0]; !first.empty() && first[0] < std::ssize(wanted_))
       surroundings.wanted_layout = wanted_[first[0]];
     for (const int turn : {0, 1, 2}) {

@@ -14,7 +14,7 @@ constexpr size_t kMostBytes = size_t{256} << 10;
 
 // A user's op may do more than compute, so only primitives and activations count.
 bool IsPure(const OpDef& def) {
-  return !def.random && !def.has_effects &&
+  return !def.random && !def.has_effects && !def.on_shares &&
          (def.type.starts_with(op_names::kPrimitivePrefix) || !def.in_place.empty());
 }
 

@@ -32,7 +32,12 @@ void ApplyRule(Builder& builder) {
 
 class ReverseSweep {
  public:
-  explicit ReverseSweep(Builder& builder) : builder_(builder), forward_(*builder.def().forward) {}
+  explicit ReverseSweep(Builder& builder) : builder_(builder), forward_(*builder.def().forward) {
+    for (const SlotDef& slot : forward_.outputs) {
+      const Value gradient = builder.In(GradName(slot.name));
+      among_shares_ = among_shares_ || (gradient && CarriesGradient(gradient.meta(), true));
+    }
+  }
 
   void Run() {
     const Slots<Value> inputs = ForwardInputs(builder_);
@@ -72,7 +77,7 @@ class ReverseSweep {
   void Activate(const std::vector<SlotDef>& slots, const Slots<Value>& values) {
     for (size_t i = 0; i < slots.size(); ++i) {
       for (const Value& value : values[i]) {
-        if (value && !slots[i].Is(kNoGrad) && CarriesGradient(value.meta()))
+        if (value && !slots[i].Is(kNoGrad) && CarriesGradient(value.meta(), among_shares_))
           active_.insert(value.tag);
       }
     }
@@ -142,6 +147,7 @@ class ReverseSweep {
 
   Builder& builder_;
   const OpDef& forward_;
+  bool among_shares_ = false;
   std::set<int> active_;
   std::map<int, Value> gradients_;
   std::map<int, ValueId> computed_;

@@ -33,6 +33,7 @@ inline constexpr std::string_view kReduceSum = "prim.reduce_sum";
 inline constexpr std::string_view kRelu = "relu";
 inline constexpr std::string_view kReluGrad = "relu_grad";
 inline constexpr std::string_view kReshape = "prim.reshape";
+inline constexpr std::string_view kScaleShares = "mpc_scale";
 inline constexpr std::string_view kSigmoid = "sigmoid";
 inline constexpr std::string_view kSnapshot = "prim.snapshot";
 inline constexpr std::string_view kSoftmax = "softmax";

@@ -57,7 +57,14 @@ void BlasGemm(const MatrixView<T>& left, const MatrixView<T>& right, T* product,
 template <class T>
 void Gemm(const MatrixView<T>& a, const MatrixView<T>& b, T* product, bool accumulate) {
   if (a.rows == 0 || b.columns == 0) return;
-  if constexpr (!std::is_integral_v<T>) {
+  if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, uint64_t>) {
+    const auto words = [](const MatrixView<T>& m) {
+      return MatrixView<uint64_t>{reinterpret_cast<const uint64_t*>(m.data), m.rows, m.columns,
+                                  m.row_step, m.column_step};
+    };
+    if (!accumulate) std::fill_n(product, a.rows * b.columns, T{});
+    return AddRingProduct(words(a), words(b), reinterpret_cast<uint64_t*>(product));
+  } else if constexpr (!std::is_integral_v<T>) {
     if (a.columns > 0 && FitsBlas(a) && FitsBlas(b)) return BlasGemm(a, b, product, accumulate);
   }
   ParallelFor(a.rows, GrainFor(b.rows * b.columns), [&](int64_t begin, int64_t end) {

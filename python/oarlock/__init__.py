@@ -49,7 +49,7 @@ __all__ = [
 ]
 
 # These load on first use, to keep `import oarlock` quick.
-_LARGER_PARTS = "compat dataset distributed fluid ngraph onnx reader testing turret"
+_LARGER_PARTS = "compat dataset distributed fluid mpc ngraph onnx reader testing turret"
 
 _core.load_flags_from_environment()
 _plugins.load_plugins_from_environment()

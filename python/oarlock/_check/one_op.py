@@ -29,6 +29,7 @@ _NOT_ON_TENSORS = {
         "reorder_lod_tensor_by_rank*",
         "shrink_rnn_memory*",
     ),
+    "it takes three parties": ("mpc_*", "prim.mpc_*"),
     "it calls a function of a Program": ("py_func*",),
     "it reports on the gradient of a Program": ("print_grad",),
     "it takes or gives SelectedRows": (

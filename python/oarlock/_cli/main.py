@@ -8,13 +8,13 @@ import sys
 from collections.abc import Sequence
 
 import oarlock
-from oarlock._cli import bench, check, compat, explain, new_op, ops, run, train
+from oarlock._cli import bench, check, compat, explain, mpc_keys, new_op, ops, run, train
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (train, run, explain, ops, check, new_op, bench, compat):
+    for command in (train, run, explain, ops, check, new_op, bench, compat, mpc_keys):
         name = command.__name__.rpartition(".")[2].replace("_", "-")
         summary = command.__doc__
         command.add_command(commands.add_parser(name, help=summary, description=summary))

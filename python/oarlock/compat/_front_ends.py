@@ -1,4 +1,4 @@
-"""`ngraph`, `turret`, and the helpers that their tests and those of Halide import."""
+"""`ngraph`, `turret`, `paddle_fl`, and the helpers that their tests and those of Halide import."""
 
 import importlib
 import importlib.abc
@@ -14,6 +14,8 @@ from oarlock.compat._finders import Loader
 _HELPERS = {
     "model": "oarlock.onnx",
     "model_cpp": "oarlock.onnx",
+    "mpc_data_utils": "oarlock.compat._mpc_data_utils",
+    "test_op_base": "oarlock.mpc.testing",
     "test.ngraph.util": "oarlock.ngraph.testing",
     "tests.runtime": "oarlock.ngraph.testing",
     "tests.test_ngraph.util": "oarlock.ngraph.testing",
@@ -33,17 +35,24 @@ _MERGED = {
 }
 
 
-def _front_end(name: str) -> ModuleType:
+def _front_end(name: str, parent: str = "") -> ModuleType:
     """With all its modules at once, as importing one would replace a function of its name."""
     package = importlib.import_module(f"oarlock.{name}")
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         if "._" not in found.name:
-            alias = found.name.removeprefix("oarlock.")
+            alias = parent + found.name.removeprefix("oarlock.")
             sys.modules[alias] = importlib.import_module(found.name)
             for part in _MERGED.get(alias, "").split():
                 sys.modules[f"{alias}.{part}"] = sys.modules[alias]
     if name == "turret":
         sys.modules["turret.logger"] = package.loggers
+    return package
+
+
+def _paddle_fl() -> ModuleType:
+    package = _package("paddle_fl", [])
+    vars(package)["mpc"] = sys.modules["paddle_fl.mpc"] = mpc = _front_end("mpc", "paddle_fl.")
+    sys.modules["paddle_fl.mpc.data_utils.aby3"] = mpc.data_utils.aby3
     return package
 
 
@@ -70,6 +79,8 @@ class FrontEndFinder(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Any = None, target: object = None) -> ModuleSpec | None:
         if name in ("ngraph", "turret"):
             return ModuleSpec(name, Loader(lambda: _front_end(name)))
+        if name == "paddle_fl":
+            return ModuleSpec(name, Loader(_paddle_fl))
         if name not in (*_HELPERS, *_TEST_PACKAGES):
             return None
         own = PathFinder.find_spec(name, path)

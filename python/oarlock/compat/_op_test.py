@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from oarlock import fluid
 from oarlock.compat import _devices, _static
+from oarlock.mpc import OpTest
 from oarlock.testing import (
-    OpTest,
     convert_float_to_uint16,
     convert_uint16_to_float,
     get_numeric_gradient,

@@ -47,9 +47,16 @@ def append_backward(
     """
     if callbacks or checkpoints:
         raise UnimplementedError("append_backward has no callbacks or checkpoints")
-    block = _block_of(loss)
+    _block_of(loss)
     if loss.desc.has_shape() and any(size != 1 for size in loss.shape):
         raise InvalidValueError(f"the loss must have one element, but got {loss}; take its mean")
+    return _append_for_parameters(loss, parameter_list, no_grad_set)
+
+
+def _append_for_parameters(
+    loss: Variable, parameter_list: _Variables | None, no_grad_set: _Variables | None
+) -> list[tuple[Variable, Variable]]:
+    block = loss.block
     parameters: Sequence[Variable] = (
         block.all_parameters()
         if parameter_list is None

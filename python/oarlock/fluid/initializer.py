@@ -74,6 +74,7 @@ def _draw_for_fan(var: Variable, block: Block, seed: int, uniform: bool, fan: fl
 
 class ConstantInitializer(Initializer):
     def __init__(self, value: float = 0.0, force_cpu: bool = False) -> None:
+        self._value = value
         self._attrs = {**_constants.fill_attrs(value), "force_cpu": force_cpu}
 
     def __call__(self, var: Variable, block: Block) -> Operator:

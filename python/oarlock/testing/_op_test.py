@@ -70,7 +70,7 @@ class OpTest(unittest.TestCase):
         rtol: float | None = None,
     ) -> None:
         """Compares the outputs with `self.outputs`, on each place that has a kernel."""
-        self.__check_output(self._get_places(), Tolerance(atol, rtol, equal_nan), no_check_set)
+        self._check_outputs_on(self._get_places(), Tolerance(atol, rtol, equal_nan), no_check_set)
 
     def check_output_with_place(
         self,
@@ -84,7 +84,7 @@ class OpTest(unittest.TestCase):
         *,
         rtol: float | None = None,
     ) -> None:
-        self.__check_output([place], Tolerance(atol, rtol, equal_nan), no_check_set)
+        self._check_outputs_on([place], Tolerance(atol, rtol, equal_nan), no_check_set)
 
     def check_output_customized(
         self, checker: Callable[[list[Array]], object], custom_place: core.Place | None = None
@@ -111,7 +111,7 @@ class OpTest(unittest.TestCase):
 
     def calc_output(self, place: core.Place) -> list[core.LoDTensor]:
         """The tensors of the outputs named in `self.outputs`, in the schema's order."""
-        self.__runs = [Run(self.__case(), place)]
+        self.__runs = [Run(self._read_case(), place)]
         return _listed_outputs(self.__runs[0])
 
     def check_grad(
@@ -136,7 +136,7 @@ class OpTest(unittest.TestCase):
             user_defined_grads,
             user_defined_grad_outputs,
         )
-        self.__check("gradients", self._get_places(), lambda run: check_gradients(run, check))
+        self._check_gradients_on(self._get_places(), check)
 
     def check_grad_with_place(
         self,
@@ -162,7 +162,7 @@ class OpTest(unittest.TestCase):
             user_defined_grad_outputs,
             numeric_place,
         )
-        self.__check("gradients", [place], lambda run: check_gradients(run, check))
+        self._check_gradients_on([place], check)
 
     def check_double_grad(
         self,
@@ -215,7 +215,7 @@ class OpTest(unittest.TestCase):
         for name, place in _FLAGGED_PLACES.items():
             if getattr(self, name, False):
                 return [place]
-        case = self.__case()
+        case = self._read_case()
         if case.attrs.get("use_mkldnn"):
             return [core.MKLDNNPlace()]
         return [core.CPUPlace()] if getattr(self, "_cpu_only", False) else places_for(case)
@@ -241,7 +241,7 @@ class OpTest(unittest.TestCase):
             random_seed=self.gradient_seed,
         )
 
-    def __case(self) -> Case:
+    def _read_case(self) -> Case:
         for name in ("op_type", "outputs"):
             if not hasattr(self, name):
                 raise AttributeError(f"{type(self).__name__}.setUp must assign self.{name}")
@@ -254,7 +254,7 @@ class OpTest(unittest.TestCase):
     def __check(
         self, what: str, places: Sequence[core.Place], judge: Callable[[Run], None]
     ) -> None:
-        case = self.__case()
+        case = self._read_case()
         self.__runs = []
         try:
             if not places:
@@ -280,7 +280,10 @@ class OpTest(unittest.TestCase):
 
         self.__check("outputs", places, judge)
 
-    def __check_output(
+    def _check_gradients_on(self, places: Sequence[core.Place], check: GradientCheck) -> None:
+        self.__check("gradients", places, lambda run: check_gradients(run, check))
+
+    def _check_outputs_on(
         self, places: Sequence[core.Place], tolerance: Tolerance, skipped: Collection[str] | None
     ) -> None:
         def judge(run: Run) -> None:

@@ -85,10 +85,11 @@ class Run:
             for value in self.case.outputs
             if value.slot + GRAD in takes
         )
+        is_secure = self.case.op_type.startswith("mpc_")
         # A variable that fills several places gets a part from each.
         parts = [
             (value, f"{value.name}{GRAD}@{position}")
-            if is_inexact(value.data.dtype) and value.name not in unwanted
+            if (is_inexact(value.data.dtype) or is_secure) and value.name not in unwanted
             else (value, _UNWANTED)
             for position, value in enumerate(self.case.inputs)
             if value.slot + GRAD in gives
@@ -96,7 +97,7 @@ class Run:
         slots |= names_by_slot((value.slot + GRAD, part) for value, part in parts)
         slots = {slot: names for slot, names in slots.items() if set(names) != {_UNWANTED}}
         operator = Operator(grad_type, **slots, **self.case.attrs)
-        with audited(describe(self.case, self.place)):
+        with contextlib.nullcontext() if is_secure else audited(describe(self.case, self.place)):
             operator.run(self._scope, self.place)
         self.backward_kernels = list(operator.last_kernels())
 

@@ -39,9 +39,9 @@ def classes():
 
 def public_ops():
     types = set(registry.op_types()) - CONTROL_FLOW
-    return {
-        op for op in types if not op.startswith(("prim.", "test.")) and not op.endswith("_grad")
-    }
+    # The secure ops have theirs in ../secure.
+    others = ("prim.", "test.", "mpc_")
+    return {op for op in types if not op.startswith(others) and not op.endswith("_grad")}
 
 
 def test_each_op_has_a_class(classes):

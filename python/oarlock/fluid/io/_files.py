@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -25,21 +25,28 @@ def holding(content: bytes) -> Writer:
     return lambda file: file.write(content)
 
 
-def write_all(writers: Mapping[Path, Writer]) -> None:
-    """No file is replaced before all are written, and each is replaced in one step."""
-    for path in writers:
+@contextlib.contextmanager
+def drafting(paths: Collection[Path]) -> Iterator[dict[Path, Path]]:
+    """A new file to write for each. None is replaced before the end, and each in one step."""
+    for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
-    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in writers}
+    if folders := [path for path in paths if path.is_dir()]:
+        raise InvalidValueError(f"cannot save to {folders[0]}, which is a folder")
+    drafts = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in paths}
     try:
-        for path, draft in drafts.items():
-            if path.is_dir():
-                raise InvalidValueError(f"cannot save to {path}, which is a folder")
-            with draft.open("xb") as file:
-                writers[path](file)
-                file.flush()
+        yield drafts
+        for draft in drafts.values():
+            with draft.open("rb") as file:
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
             draft.replace(path)
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def write_all(writers: Mapping[Path, Writer]) -> None:
+    with drafting(writers) as drafts:
+        for path, draft in drafts.items():
+            with draft.open("xb") as file:
+                writers[path](file)

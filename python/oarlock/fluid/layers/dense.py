@@ -21,6 +21,18 @@ def fc(
 ) -> Variable:
     """act(sum of input @ weight + bias). An input's axes from num_flatten_dims on count as one."""
     layer = Layer("fc", name)
+    return _fully_connected(layer, input, size, num_flatten_dims, param_attr, bias_attr, act)
+
+
+def _fully_connected(
+    layer: Layer,
+    input: Variable | Sequence[Variable],
+    size: int,
+    num_flatten_dims: int,
+    param_attr: ParamLike | Sequence[ParamLike],
+    bias_attr: ParamLike,
+    act: str | None,
+) -> Variable:
     inputs = listed(input)
     attrs = listed(param_attr)
     attrs *= len(inputs) if len(attrs) == 1 else 1
@@ -41,7 +53,7 @@ def fc(
         weight = layer.parameter(attr, [width, size], x.dtype)
         products.append(layer.call("mul", {"X": x, "Y": weight}, {"x_num_col_dims": kept}))
     total = products[0] if len(products) == 1 else layer.call("sum", {"X": products})
-    return layer.activate(layer.add_bias(total, bias_attr, len(total.shape) - 1), act)
+    return layer.activate(layer.add_bias(total, bias_attr, len(layer.shape_of(total)) - 1), act)
 
 
 def _lookup(
