@@ -18,6 +18,7 @@ from benchmarks.inference import speed as inference
 from benchmarks.kernels import speed as kernels
 from benchmarks.ranks import cost_model
 from benchmarks.ranks import speed as ranks
+from benchmarks.secure import accuracy, costs
 from benchmarks.workloads import growth
 from benchmarks.workloads import speed as workloads
 from benchmarks.workloads.shared import WORKLOADS
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "frontends": front_ends.report,
     "ranks": ranks.report,
     "network": cost_model.report,
+    "mpc": costs.report,
+    "secure": accuracy.report,
     "scaling": growth.report_scaling,
     "memory": growth.report_memory,
     "step": training_step.report,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -37,8 +38,8 @@ def _report_speed(options: argparse.Namespace) -> None:
             print(f"    against ONNX Runtime with the same file {speed.ratio(peer, ours):.2f}")
 
 
-def _report_accuracy() -> None:
-    from oarlock import onnx
+def trained_network() -> Any:
+    """That of `oarlock train`."""
     from oarlock._cli.network import Network, as_feed
     from oarlock.dataset import fashion_mnist
 
@@ -52,6 +53,15 @@ def _report_accuracy() -> None:
             as_feed(data.train.images[chosen], data.train.labels[chosen]),
             2e-3 * (1 - start / len(order)),
         )
+    return network
+
+
+def _report_accuracy() -> None:
+    from oarlock import onnx
+    from oarlock._cli.network import as_feed
+    from oarlock.dataset import fashion_mnist
+
+    data, network = fashion_mnist._dataset(), trained_network()
     model = onnx.export(network.program, None, "image", network.logits, scope=network.scope)
     samples = as_feed(data.train.images[:_CALIBRATION_IMAGES], data.train.labels)["image"]
     batches = np.split(as_feed(data.test.images, data.test.labels)["image"], 40)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import _core, fluid, registry
-from oarlock._dtypes import VarType
 from oarlock.errors import InvalidValueError, StateError
 from oarlock.fluid import core
 from oarlock.fluid._variable import Variable
@@ -18,6 +17,7 @@ from oarlock.fluid.io._variables import is_persistable, writers_of
 from oarlock.mpc import layers
 from oarlock.mpc._link import ROLES
 from oarlock.mpc._restore import restore
+from oarlock.mpc._secrecy import fits_shares
 from oarlock.mpc._shares import get_shares, make_shares, reconstruct
 
 Values = dict[str, NDArray[Any]]
@@ -50,8 +50,7 @@ def _plain_secrets(secure: Program, scope: core.Scope) -> Values:
             factors[op.input("Moment2")[0]] = op.attr("gradient_scale") ** 2
     secrets = {}
     for variable in _stored(secure):
-        # A schedule's counter is int64 too, of shape [1].
-        if variable.dtype == VarType.INT64 and variable.shape[:1] == (2,):
+        if fits_shares(variable):
             value = _value(scope, variable.name)
             if value.shape != variable.shape[1:]:
                 raise InvalidValueError(

@@ -280,7 +280,8 @@ def rewrite(program: Program, targets: Sequence[Variable | str] | None = None) -
     if program.num_blocks > 1:
         raise UnimplementedError(f"a secure program has one block, but got {program.num_blocks}")
     plain = program.clone(for_test=targets is not None).global_block()
-    ops = [op for op in plain.ops if op.type != "mpc_init"]
+    # The new backward pass takes its own snapshots.
+    ops = [op for op in plain.ops if op.type not in ("mpc_init", "prim.snapshot")]
     if targets is not None:
         ops = needed_for(ops, [plain.var(name_of(target, "targets")).name for target in targets])
     secure = Program()

@@ -1,5 +1,7 @@
 """Which variables of a program hold shares."""
 
+from collections.abc import Iterable
+
 from oarlock._dtypes import VarType
 from oarlock.errors import InvalidValueError
 from oarlock.fluid._variable import Variable
@@ -27,9 +29,14 @@ def share_axis(variable: Variable) -> int:
     return 1 if variable.lod_level else 0
 
 
-def shared_names(block: Block) -> set[str]:
-    """All that secure ops read or write as shares, and what plain ops make of that."""
-    names: set[str] = set()
+def fits_shares(variable: Variable) -> bool:
+    axis = share_axis(variable)
+    return variable.dtype == VarType.INT64 and variable.desc.shape()[axis : axis + 1] == [2]
+
+
+def shared_names(block: Block, known: Iterable[str] = ()) -> set[str]:
+    """Those known, all that secure ops read or write as shares, and what plain ops make of them."""
+    names = set(known)
     for op in block.ops:
         if op.type.startswith(PREFIX):
             names.update(op.input_arg_names)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock._dtypes import VarType
 from oarlock._places import Place
 from oarlock.fluid import core
 from oarlock.fluid._variable import Variable, name_of
@@ -18,7 +17,7 @@ from oarlock.fluid.framework import Program
 from oarlock.mpc import _current
 from oarlock.mpc._link import ROLES, Link, Message, Traffic, neighbours
 from oarlock.mpc._models import dealt_values, scope_with
-from oarlock.mpc._secrecy import share_axis, shared_names
+from oarlock.mpc._secrecy import fits_shares, share_axis, shared_names
 from oarlock.mpc._settings import DEFAULT_TIMEOUT, checked_timeout
 from oarlock.mpc._shares import get_shares, make_shares, reconstruct
 
@@ -46,7 +45,7 @@ def _links(timeout: float) -> list[Link]:
     ]
 
 
-def as_fed(shares: Any, lengths: list[list[int]]) -> Any:
+def _as_fed(shares: Any, lengths: list[list[int]]) -> Any:
     """A party's `[2, rows, ...]` in the form that sequences of these lengths need."""
     if not lengths:
         return shares
@@ -110,19 +109,20 @@ class Simulation:
         """As `Executor.run`, on plain values: it shares the feeds, and reconstructs the fetches."""
         block = program.global_block()
         feeds: list[dict[str, Any]] = [{} for _ in ROLES]
+        sources = [v for v in block.vars.values() if v.persistable or v.name in (feed or {})]
+        secrets = {variable.name for variable in sources if fits_shares(variable)}
         for name, value in (feed or {}).items():
-            is_shared = block.has_var(name) and block.var(name).dtype == VarType.INT64
-            words = make_shares(value) if is_shared else None
+            words = make_shares(value) if name in secrets else None
             lengths = value.recursive_sequence_lengths() if isinstance(value, core.LoDTensor) else []
             for role in ROLES:
-                feeds[role][name] = value if words is None else as_fed(get_shares(words, role), lengths)
+                feeds[role][name] = value if words is None else _as_fed(get_shares(words, role), lengths)
 
         def play(role: int) -> list[Any]:
             executor, scope = self._executors[role], self.scopes[role]
             return executor.run(program, feeds[role], fetch_list, scope=scope, return_numpy=False)
 
         fetched = self.each(play)
-        shared = shared_names(block) if fetch_list else set()
+        shared = shared_names(block, secrets) if fetch_list else set()
         results = []
         for target, tensors in zip(fetch_list, zip(*fetched)):
             if (name := name_of(target, "fetch_list")) in shared:

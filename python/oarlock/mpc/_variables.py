@@ -16,7 +16,7 @@ from oarlock.fluid.framework import Block, Operator
 from oarlock.fluid.initializer import Constant, Initializer, NumpyArrayInitializer, Xavier
 from oarlock.fluid.layers._helper import Layer
 from oarlock.fluid.param_attr import ParamAttr, ParamLike, _to_attr
-from oarlock.mpc._secrecy import PREFIX, is_revealed, share_axis
+from oarlock.mpc._secrecy import PREFIX, fits_shares, is_revealed, share_axis
 
 
 class _Dealt(Initializer):
@@ -45,7 +45,7 @@ class SecureLayer(Layer):
     def shape_of(self, variable: Variable, rank: int | None = None) -> tuple[int, ...]:
         shape = list(super().shape_of(variable, None if rank is None else rank + 1))
         axis = share_axis(variable)
-        if variable.dtype != VarType.INT64 or shape[axis : axis + 1] != [2]:
+        if not fits_shares(variable):
             raise InvalidTypeError(f"{self.key}: the input must hold shares, but got {variable}")
         return (*shape[:axis], *shape[axis + 1 :])
 

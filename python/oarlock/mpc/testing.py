@@ -50,14 +50,14 @@ class OpTest(testing.OpTest):
     def _check_outputs_on(
         self, places: Sequence[core.Place], tolerance: Tolerance, skipped: Collection[str] | None
     ) -> None:
-        if not self.op_type.startswith(PREFIX):
+        if not getattr(self, "op_type", "").startswith(PREFIX):
             return super()._check_outputs_on(places, tolerance, skipped)
         for place in places:
             run = SecureRun(self._read_case(), place)
             run.check_outputs(max(tolerance.atol, _LEAST_ATOL), tolerance.rtol or 0, _names(skipped))
 
     def _check_gradients_on(self, places: Sequence[core.Place], check: GradientCheck) -> None:
-        if not self.op_type.startswith(PREFIX):
+        if not getattr(self, "op_type", "").startswith(PREFIX):
             return super()._check_gradients_on(places, check)
         for place in places:
             SecureRun(self._read_case(), place).check_gradients(
