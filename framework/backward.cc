@@ -82,7 +82,7 @@ class BackwardPass {
         ops_(forward.ops()),
         sources_(sources.begin(), sources.end()),
         blocked_(std::move(blocked)),
- among_shares_(among_shares) {
+        among_shares_(among_shares) {
     for (size_t i = 0; i < ops_.size(); ++i) {
       for (const std::string& name : ops_[i]->InputNames()) {
         if (!writes_.contains(name)) from_outside_.insert(name);
@@ -98,12 +98,18 @@ class BackwardPass {
   void SeedWithOnes(const std::string& target) {
     const std::string ones = Contribute(target);
     const auto fill = [&](const std::string& name, double value) {
-      Emit({std::string(op_names::kFillLike), {{"X", {target}}}, {{"Out", {name}}}, {{"value", value}}});
+      Emit({std::string(op_names::kFillLike),
+            {{"X", {target}}},
+            {{"Out", {name}}},
+            {{"value", value}}});
     };
     if (!among_shares_) return fill(ones, 1);
     const std::string zeros = NewVariable(Join({GradName(target), "@ZERO"}), target);
     fill(zeros, 0);
-    Emit({std::string(op_names::kScaleShares), {{"X", {zeros}}}, {{"Out", {ones}}}, {{"bias", 1.0}}});
+    Emit({std::string(op_names::kScaleShares),
+          {{"X", {zeros}}},
+          {{"Out", {ones}}},
+          {{"bias", 1.0}}});
   }
 
   std::string NewVariable(const std::string& wanted, const std::string& like) {
@@ -293,8 +299,8 @@ std::map<std::string, std::string> AppendBackward(Block& block, const GradientRe
     const std::string& name = request.targets[i];
     const auto target = block.FindVar(name);
     OARLOCK_CHECK(target, "cannot differentiate '", name, "', which this program does not declare");
-    OARLOCK_CHECK_AS(kType, CarriesGradient(target->meta, among_shares), "cannot differentiate '", name,
-                     "': expected a floating-point variable, but got ", target->meta);
+    OARLOCK_CHECK_AS(kType, CarriesGradient(target->meta, among_shares), "cannot differentiate '",
+                     name, "': expected a floating-point variable, but got ", target->meta);
     if (request.target_gradients[i].empty()) {
       pass.SeedWithOnes(name);
     } else {

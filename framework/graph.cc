@@ -92,7 +92,8 @@ class GraphBuilder {
       ForEachValue(op.call.inputs, [&](ValueId id) { counts = counts || numbers.contains(id); });
       if (!counts) continue;
       digest.Add(op.call.def->type);
-      for (const AttrDef& attr : op.call.def->attrs) digest.Add(ToString(op.call.attrs.at(attr.name)));
+      for (const AttrDef& attr : op.call.def->attrs)
+        digest.Add(ToString(op.call.attrs.at(attr.name)));
       ForEachValue(op.call.inputs,
                    [&](ValueId id) { digest.Add(numbers.contains(id) ? numbers[id] : SIZE_MAX); });
       ForEachValue(op.call.outputs, [&](ValueId id) { numbers.emplace(id, numbers.size()); });

@@ -53,26 +53,26 @@ void Pool(std::string_view type, int64_t rank, const char* format) {
 }  // namespace
 
 Pooling::Pooling(const OpContext& ctx, const Shape& shape)
-      : channels_last(ChannelsAreLast(ctx, "data_format")),
-        input(ChannelsFirst(shape, channels_last)) {
-    const Shape image = Dims(input, 2, std::ssize(input));
-    const Ints ones(image.size(), 1);
-    const bool global = ctx.Bool("global_pooling");
-    output = global ? ones : ctx.IntList("ksize");
-    OARLOCK_CHECK(output.size() == image.size() && IsKnown(output) && Numel(output) > 0,
-                  "ksize must be ", image.size(), " positive numbers, but got ", output);
-    if (global || (ctx.HasAttr("adaptive") && ctx.Bool("adaptive"))) {
-      OARLOCK_CHECK(Numel(image) != 0, "input X must not have an empty image, but got ",
-                    ctx.Input("X"));
-      // The whole image is an ordinary window, which more places have a kernel for.
-      adaptive = output != ones;
-      window = {image, adaptive ? ones : image, ones, ones, Ints(2 * image.size(), 0)};
-    } else {
-      window = Window::FromPaddle(ctx, image, output);
-      if (!ctx.Bool("ceil_mode")) AllowOverhang(window);
-      output = window.Positions(ctx.Bool("ceil_mode"));
-    }
+    : channels_last(ChannelsAreLast(ctx, "data_format")),
+      input(ChannelsFirst(shape, channels_last)) {
+  const Shape image = Dims(input, 2, std::ssize(input));
+  const Ints ones(image.size(), 1);
+  const bool global = ctx.Bool("global_pooling");
+  output = global ? ones : ctx.IntList("ksize");
+  OARLOCK_CHECK(output.size() == image.size() && IsKnown(output) && Numel(output) > 0,
+                "ksize must be ", image.size(), " positive numbers, but got ", output);
+  if (global || (ctx.HasAttr("adaptive") && ctx.Bool("adaptive"))) {
+    OARLOCK_CHECK(Numel(image) != 0, "input X must not have an empty image, but got ",
+                  ctx.Input("X"));
+    // The whole image is an ordinary window, which more places have a kernel for.
+    adaptive = output != ones;
+    window = {image, adaptive ? ones : image, ones, ones, Ints(2 * image.size(), 0)};
+  } else {
+    window = Window::FromPaddle(ctx, image, output);
+    if (!ctx.Bool("ceil_mode")) AllowOverhang(window);
+    output = window.Positions(ctx.Bool("ceil_mode"));
   }
+}
 
 OARLOCK_REGISTER() {
   Pool("pool2d", 2, "NCHW");

@@ -32,7 +32,8 @@ class PythonPeers final : public Peers {
 
   void Exchange(std::string_view step, uint64_t history, const Round& round) override {
     InPython([&] {
-      Ask("exchange", step, history, py::make_tuple(Message(round.to_previous), Message(round.to_next)),
+      Ask("exchange", step, history,
+          py::make_tuple(Message(round.to_previous), Message(round.to_next)),
           py::make_tuple(Message(round.from_previous), Message(round.from_next)));
     });
   }

@@ -30,12 +30,16 @@ def _play(
     return task(role, *given)
 
 
-def in_three_processes(task: Callable[..., _Result], arguments: Sequence[Sequence[Any]]) -> list[_Result]:
+def in_three_processes(
+    task: Callable[..., _Result], arguments: Sequence[Sequence[Any]]
+) -> list[_Result]:
     """`task(role, *arguments[role])`, each after `mpc.init` in a new process of one thread."""
     from oarlock import mpc
 
     endpoints, context = free_endpoints(), multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as keys, ProcessPoolExecutor(3, context) as pool:
         mpc.make_keys(keys)
-        jobs = [pool.submit(_play, task, r, endpoints, keys, given) for r, given in enumerate(arguments)]
+        jobs = [
+            pool.submit(_play, task, r, endpoints, keys, given) for r, given in enumerate(arguments)
+        ]
         return [job.result() for job in jobs]

@@ -55,9 +55,13 @@ def _report_inference() -> None:
     images, labels = as_feed(test.images[:_TEST_IMAGES], test.labels[:_TEST_IMAGES]).values()
     words = mpc.make_shares(images)
     with tempfile.TemporaryDirectory() as folder, fluid.scope_guard(network.scope):
-        (plain,) = network.executor.run(network.test_program, {"image": images}, [network.logits.name])
+        (plain,) = network.executor.run(
+            network.test_program, {"image": images}, [network.logits.name]
+        )
         mpc.data_utils.aby3.encrypt_model(network.program, folder, targets=[network.logits])
-        results = in_three_processes(_classify, [[folder, mpc.get_shares(words, r)] for r in range(3)])
+        results = in_three_processes(
+            _classify, [[folder, mpc.get_shares(words, r)] for r in range(3)]
+        )
     secure = mpc.reconstruct([logits for logits, _ in results])
     right = [np.mean(logits.argmax(1) == labels[:, 0]) for logits in (plain, secure)]
     print(f"The CNN of `oarlock train`, on {_TEST_IMAGES} test images")
@@ -71,7 +75,11 @@ def _report_inference() -> None:
 def _batches(rule: str, images: _Array, labels: _Array) -> Iterator[tuple[_Array, _Array, _Array]]:
     for step in range(_STEPS[rule]):
         part = slice(step * _BATCH, (step + 1) * _BATCH)
-        yield images[part], labels[part], np.float32([_RATES[rule] * (1 - step / _STEPS[rule])])
+        yield (
+            images[part],
+            labels[part],
+            np.full(1, _RATES[rule] * (1 - step / _STEPS[rule]), np.float32),
+        )
 
 
 def _mlp(layers: Any, optimizers: Any, rule: str, image: Any, label: Any) -> Any:
@@ -90,7 +98,9 @@ def _mlp(layers: Any, optimizers: Any, rule: str, image: Any, label: Any) -> Any
     return logits
 
 
-def _train(role: int, rule: str, images: _Array | None, labels: _Array | None) -> tuple[dict[str, _Array], tuple[float, int]]:
+def _train(
+    role: int, rule: str, images: _Array | None, labels: _Array | None
+) -> tuple[dict[str, _Array], tuple[float, int]]:
     """Party 0 owns the images, and party 1 the labels."""
     from oarlock import fluid, mpc
 
@@ -114,9 +124,13 @@ def _report_training(rule: str) -> None:
     from oarlock.dataset import fashion_mnist
 
     data = fashion_mnist._dataset()
-    images, tests = (s.images.reshape(-1, 784).astype(np.float32) / 255 for s in (data.train, data.test))
+    images, tests = (
+        s.images.reshape(-1, 784).astype(np.float32) / 255 for s in (data.train, data.test)
+    )
     labels = np.eye(10, dtype=np.float32)[data.train.labels]
-    results = in_three_processes(_train, [[rule, images, None], [rule, None, labels], [rule, None, None]])
+    results = in_three_processes(
+        _train, [[rule, images, None], [rule, None, labels], [rule, None, None]]
+    )
     main, startup, executor = fluid.Program(), fluid.Program(), fluid.Executor()
     with fluid.program_guard(main, startup), fluid.scope_guard(scope := fluid.Scope()):
         image, label = fluid.data("image", [-1, 784]), fluid.data("label", [-1, 10])
@@ -134,7 +148,9 @@ def _report_training(rule: str) -> None:
             secret = mpc.reconstruct([shares[name] for shares, _ in results], np.float32)
             scope.var(name).get_tensor().set(secret)
         secure = percent_right()
-    print(f"\nAn MLP after {_STEPS[rule]} steps of {rule}: {plain:.2f}% plain, {secure:.2f}% secure")
+    print(
+        f"\nAn MLP after {_STEPS[rule]} steps of {rule}: {plain:.2f}% plain, {secure:.2f}% secure"
+    )
     _print_cost("a step", [cost for _, cost in results], _STEPS[rule])
     figures.print_goal("points apart", abs(plain - secure), most=1)
 

@@ -1,4 +1,4 @@
-"""What the secure ops cost between three processes, and the ring's matrix product beside NumPy's."""
+"""What the secure ops cost between three processes, and the ring's product beside NumPy's."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import figures
+from benchmarks import figures, instructions
 from tools.parties import in_three_processes
 
 _SIDE = 512
@@ -29,8 +29,9 @@ def _report_ring_product(options: argparse.Namespace) -> None:
     import oarlock
 
     oarlock.set_flags({"FLAGS_num_threads": options.threads})
+    oarlock._core.select_vector_target(instructions.our_target())
     a, b = np.random.default_rng(0).integers(-(2**63), 2**63, (2, _SIDE, _SIDE))
-    sides = [lambda: oarlock.ops.matmul_v2(X=a, Y=b), lambda: a @ b]
+    sides: list[Callable[[], Any]] = [lambda: oarlock.ops.matmul_v2(X=a, Y=b), lambda: a @ b]
     if not np.array_equal(*(side() for side in sides)):
         raise AssertionError("the ring's product differs from NumPy's")
     ours, theirs = zip(*([_seconds(side) for side in sides] for _ in range(options.rounds)))

@@ -25,6 +25,7 @@ template <class T>
 void Gemm(const MatrixView<T>& a, const MatrixView<T>& b, T* product, bool accumulate = false);
 
 // Adds a * b to the row-major `product`, modulo 2^64. It is Gemm's loop for 64-bit integers.
-void AddRingProduct(const MatrixView<uint64_t>& a, const MatrixView<uint64_t>& b, uint64_t* product);
+void AddRingProduct(const MatrixView<uint64_t>& a, const MatrixView<uint64_t>& b,
+                    uint64_t* product);
 
 }  // namespace oarlock::cpu

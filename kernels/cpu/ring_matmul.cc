@@ -45,7 +45,8 @@ HWY_INLINE void MultiplyTile(const Matrix& a, const uint64_t* panel, uint64_t* t
 }
 
 // `b` has up to kWidth columns.
-void AddStrip(const Matrix& a, const Matrix& b, uint64_t* c, int64_t row_step, int64_t column_step) {
+void AddStrip(const Matrix& a, const Matrix& b, uint64_t* c, int64_t row_step,
+              int64_t column_step) {
   HWY_ALIGN uint64_t panel[kDepth * kWidth];
   HWY_ALIGN uint64_t tile[kRows * kWidth];
   for (int64_t start = 0; start < b.rows; start += kDepth) {
@@ -94,7 +95,8 @@ namespace oarlock::cpu {
 
 HWY_EXPORT(AddProduct);
 
-void AddRingProduct(const MatrixView<uint64_t>& a, const MatrixView<uint64_t>& b, uint64_t* product) {
+void AddRingProduct(const MatrixView<uint64_t>& a, const MatrixView<uint64_t>& b,
+                    uint64_t* product) {
   if (a.columns > 0) HWY_DYNAMIC_DISPATCH(AddProduct)(a, b, product);
 }
 

@@ -48,8 +48,8 @@ Bits Reshared(const Protocol& protocol, int64_t count, const Term& term) {
   return {own, protocol.PassBack(own)};
 }
 
-// The secret is a + b, where party 0 knows a = x0 + x1 and the others know b = x2. Returns shares of
-// both in blocks of 64 elements, where each word holds one place of them all.
+// The secret is a + b, where party 0 knows a = x0 + x1 and the others know b = x2. Returns shares
+// of both in blocks of 64 elements, where each word holds one place of them all.
 std::pair<Bits, Bits> Summands(const Protocol& protocol, const Word* shares, int64_t count) {
   const int role = protocol.role();
   const int64_t size = (count + kWordBits - 1) / kWordBits * kWordBits;
@@ -73,7 +73,8 @@ std::pair<Bits, Bits> Summands(const Protocol& protocol, const Word* shares, int
   return {{zeros, protocol.WithNext(size)}, {known, zeros}};
 }
 
-// The top bit of a + b, by a tree of carries. A span of places generates a carry, or propagates one.
+// The top bit of a + b, by a tree of carries. A span of places generates a carry, or propagates
+// one.
 void Sign(const KernelContext& ctx, const Protocol& protocol) {
   const int64_t count = ctx.Input("X").numel() / 2;
   const std::pair<Bits, Bits> summands = Summands(protocol, WordsIn(ctx, "X"), count);
@@ -98,8 +99,9 @@ void Sign(const KernelContext& ctx, const Protocol& protocol) {
     spans /= 2;
     generates = propagates = Reshared(protocol, width > 2 ? 2 * spans : spans, [&](int64_t i) {
       const int64_t low = 2 * (i < spans ? i : i - spans);
-      return i < spans ? generates.first[low + 1] ^ AndTerm(propagates, offset + low + 1, generates, low)
-                       : AndTerm(propagates, offset + low + 1, propagates, offset + low);
+      return i < spans
+                 ? generates.first[low + 1] ^ AndTerm(propagates, offset + low + 1, generates, low)
+                 : AndTerm(propagates, offset + low + 1, propagates, offset + low);
     });
     offset = spans;
   }

@@ -61,8 +61,9 @@ void ShiftMasked(const Task& task, const Protocol& protocol) {
   const Words drawn = with_dealer(is_first ? 2 * count : 0);
   const Word* hints = is_first ? drawn.data() : dealt.data() + count;
   for (int64_t i = 0; i < count; ++i) own[i] += task.terms[i];
-  protocol.Exchange(is_first ? Round{.to_next = own, .from_previous = dealt, .from_next = other}
-                             : Round{.to_previous = own, .from_previous = other, .from_next = dealt});
+  protocol.Exchange(is_first
+                        ? Round{.to_next = own, .from_previous = dealt, .from_next = other}
+                        : Round{.to_previous = own, .from_previous = other, .from_next = dealt});
 
   // Words 0 and 2 of the result come from the dealer's seeds. The two work out word 1.
   const Words kept = with_dealer(count);

@@ -65,8 +65,8 @@ void Open(const KernelContext& ctx, const Protocol& protocol) {
   Word* secrets = WordsOut(ctx, "Out");
   for (int64_t i = 0; i < count; ++i) {
     OARLOCK_CHECK(third[i] == third_again[i], "the other two parties must hold the same word ",
-                  (protocol.role() + 2) % 3, " of each secret, but their shares disagree at element ",
-                  i);
+                  (protocol.role() + 2) % 3,
+                  " of each secret, but their shares disagree at element ", i);
     secrets[i] = first[i] + second[i] + third[i];
   }
   // Nobody goes on unless all three found agreement.

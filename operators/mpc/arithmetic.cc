@@ -41,7 +41,8 @@ Secret AsMatrix(const Secret& x, int64_t split) {
 }
 
 std::pair<Secret, Secret> FactorsOfMul(const Builder& b) {
-  return {AsMatrix(In(b, "X"), b.Int("x_num_col_dims")), AsMatrix(In(b, "Y"), b.Int("y_num_col_dims"))};
+  return {AsMatrix(In(b, "X"), b.Int("x_num_col_dims")),
+          AsMatrix(In(b, "Y"), b.Int("y_num_col_dims"))};
 }
 
 void MulGradient(Builder& b) {
@@ -56,7 +57,8 @@ Secret OneHotRows(const Builder& b) { return AsMatrix(In(b, "Ids"), b.Input("Ids
 // A table, or its gradient, with zeros in the row padding_idx.
 Secret WithoutPadding(const Builder& b, const Secret& table) {
   if (b.Int("padding_idx") < 0) return table;
-  const Value is_padding = Equal(Counting(b, table.shape()[0], 1), Integer(b, b.Int("padding_idx")));
+  const Value is_padding =
+      Equal(Counting(b, table.shape()[0], 1), Integer(b, b.Int("padding_idx")));
   return table.With(oarlock::Where(is_padding, 0, table.words));
 }
 
@@ -65,10 +67,12 @@ void InferLookup(ShapeContext& ctx) {
   ctx.InputOfRank("Ids", 2, kMaxRank);
   const Shape table = SecretShape(ctx, "W");
   Shape shape = SecretShape(ctx, "Ids");
-  OARLOCK_CHECK(MayEqual(shape.back(), table[0]), "input Ids must be one-hot along its last axis, over the ",
-                table[0], " rows of W, but got ", ctx.Input("Ids"));
+  OARLOCK_CHECK(MayEqual(shape.back(), table[0]),
+                "input Ids must be one-hot along its last axis, over the ", table[0],
+                " rows of W, but got ", ctx.Input("Ids"));
   OARLOCK_CHECK(IntAtLeast(ctx, "padding_idx", -1) < table[0] || table[0] == kUnknown,
-                "padding_idx must be -1 or one of the ", table[0], " rows, but got ", ctx.Int("padding_idx"));
+                "padding_idx must be -1 or one of the ", table[0], " rows, but got ",
+                ctx.Int("padding_idx"));
   shape.back() = table[1];
   ctx.Set("Out", SharesOf(shape));
 }
@@ -102,14 +106,18 @@ OpDeclaration Unary(std::string_view type, std::string_view doc, BuildRule rule)
 
 OARLOCK_REGISTER() {
   using S = Secret;
-  Elementwise("elementwise_add", "X + Y.", [](S x, S y) { return x + y; },
-              [](S, S, S g) { return Secrets{g, g}; });
-  Elementwise("elementwise_sub", "X - Y.", [](S x, S y) { return x - y; },
-              [](S, S, S g) { return Secrets{g, -g}; });
-  Elementwise("elementwise_mul", "X * Y.", [](S x, S y) { return x * y; },
-              [](S x, S y, S g) { return Secrets{g * y, g * x}; });
+  Elementwise(
+      "elementwise_add", "X + Y.", [](S x, S y) { return x + y; },
+      [](S, S, S g) { return Secrets{g, g}; });
+  Elementwise(
+      "elementwise_sub", "X - Y.", [](S x, S y) { return x - y; },
+      [](S, S, S g) { return Secrets{g, -g}; });
+  Elementwise(
+      "elementwise_mul", "X * Y.", [](S x, S y) { return x * y; },
+      [](S x, S y, S g) { return Secrets{g * y, g * x}; });
 
-  SecureOp("mpc_mul", "The product of X and Y, each flattened to a matrix after its num_col_dims axes.",
+  SecureOp("mpc_mul",
+           "The product of X and Y, each flattened to a matrix after its num_col_dims axes.",
            [](Builder& b) {
              const auto [x, y] = FactorsOfMul(b);
              Set(b, "Out", Matmul(x, y));
@@ -145,8 +153,8 @@ OARLOCK_REGISTER() {
       .Output("Out")
       .InferShape([](ShapeContext& ctx) {
         for (size_t i = 0; i < ctx.Count("X"); ++i) {
-          OARLOCK_CHECK(MayEqual(SecretShape(ctx, "X", i), SecretShape(ctx, "X")), "all of X must be like ",
-                        ctx.Input("X"), ", but got ", ctx.Input("X", i));
+          OARLOCK_CHECK(MayEqual(SecretShape(ctx, "X", i), SecretShape(ctx, "X")),
+                        "all of X must be like ", ctx.Input("X"), ", but got ", ctx.Input("X", i));
         }
         ctx.Set("Out", SharesOf(SecretShape(ctx, "X")));
       });
@@ -157,7 +165,8 @@ OARLOCK_REGISTER() {
           Set(b, "Out", Scaled(Sum(x, Iota(0, x.words.rank() - 1)), ShareOfEach(b)));
         })
       .InferShape([](ShapeContext& ctx) {
-        OARLOCK_CHECK(Numel(SecretShape(ctx, "X")) != 0, "input X must have elements, but got ", ctx.Input("X"));
+        OARLOCK_CHECK(Numel(SecretShape(ctx, "X")) != 0, "input X must have elements, but got ",
+                      ctx.Input("X"));
         ctx.Set("Out", SharesOf({1}));
       })
       .Gradient([](Builder& b) {
@@ -165,7 +174,8 @@ OARLOCK_REGISTER() {
         SetGrad(b, "X", Broadcast(each, In(b, "X").shape()));
       });
 
-  Unary("mpc_scale", "scale * X + bias, or scale * (X + bias). Both numbers are public.", DecomposeScale)
+  Unary("mpc_scale", "scale * X + bias, or scale * (X + bias). Both numbers are public.",
+        DecomposeScale)
       .Input("ScaleTensor", kWideFloats, kOptional | kNoGrad)
       .Attr("scale", 1.0)
       .Attr("bias", 0.0)
@@ -179,7 +189,8 @@ OARLOCK_REGISTER() {
   Unary("mpc_relu", "max(X, 0). Derivative is the bit X > 0, shared under XOR.", DecomposeRelu)
       .Output("Derivative", kIntermediate | kNoGrad)
       .InferShape([](ShapeContext& ctx) {
-        for (const char* slot : {"Out", "Derivative"}) ctx.Set(slot, SharesOf(SecretShape(ctx, "X")));
+        for (const char* slot : {"Out", "Derivative"})
+          ctx.Set(slot, SharesOf(SecretShape(ctx, "X")));
       })
       .Gradient([](Builder& b) { SetGrad(b, "X", Select(b.In("Derivative"), Grad(b, "Out"))); });
 }

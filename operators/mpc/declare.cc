@@ -36,8 +36,9 @@ void InferAsPlain(ShapeContext& ctx, std::string_view type) {
     for (size_t i = 0; ctx.Has(slot.name, i); ++i) {
       const TensorMeta& given = ctx.Input(slot.name, i);
       ids.push_back(static_cast<ValueId>(values.metas.size()));
-      values.metas.push_back(
-          {DataType::kFloat32, kShares.Has(given.dtype) ? SecretShape(ctx, slot.name, i) : given.shape});
+      values.metas.push_back({DataType::kFloat32, kShares.Has(given.dtype)
+                                                      ? SecretShape(ctx, slot.name, i)
+                                                      : given.shape});
     }
   }
   Slots<TensorMeta> outputs;

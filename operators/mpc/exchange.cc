@@ -23,18 +23,21 @@ void Compare(std::string_view type, std::string_view relation, Comparison compar
     const Value bit = compare(In(b, "X") - Public(b.In("Y")));
     b.Set("Out", RevealedBits(negates ? Not(bit) : bit));
   };
-  SecureOp(type, Join({"Tells all parties where X ", relation, " Y, as 0 or 1. Y is public."}), decompose)
+  SecureOp(type, Join({"Tells all parties where X ", relation, " Y, as 0 or 1. Y is public."}),
+           decompose)
       .Input("X", kShares)
       .Input("Y", kWideFloats)
       .Output("Out", kNoGrad)
       .NotDifferentiable()
       .InferShape([](ShapeContext& ctx) {
-        ctx.Set("Out", {DataType::kInt64, BroadcastShapes(SecretShape(ctx, "X"), ctx.Input("Y").shape)});
+        ctx.Set("Out",
+                {DataType::kInt64, BroadcastShapes(SecretShape(ctx, "X"), ctx.Input("Y").shape)});
       });
 }
 
 void DecomposeShare(Builder& b) {
-  b.Set("Out", Call("prim.mpc_input", {Cast(b.In("X"), DataType::kFloat64)}, {{"party", b.Int("party")}}));
+  b.Set("Out",
+        Call("prim.mpc_input", {Cast(b.In("X"), DataType::kFloat64)}, {{"party", b.Int("party")}}));
 }
 
 void DecomposeReveal(Builder& b) {
@@ -59,7 +62,8 @@ OARLOCK_REGISTER() {
       .InferShape([](ShapeContext& /*ctx*/) {})
       .Control([](ControlContext& ctx) { OtherParties().Connect(ctx.call().attrs); });
 
-  SecureOp("mpc_share", "Shares of the X that `party` has. The others' X gives only the shape.", DecomposeShare)
+  SecureOp("mpc_share", "Shares of the X that `party` has. The others' X gives only the shape.",
+           DecomposeShare)
       .Input("X", kWideFloats, kNoGrad)
       .Output("Out")
       .Attr("party", 0)

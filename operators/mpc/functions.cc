@@ -22,7 +22,8 @@ Secret Polynomial(const Secret& x, const Floats& coefficients) {
     for (const Secret& power : RoundedTogether(products, kFineBits)) powers.push_back(power);
   }
   Secret total = Public(x, coefficients[0], 2 * kFineBits);
-  for (size_t i = 0; i < degree; ++i) total = total + Times(powers[i], coefficients[i + 1], kFineBits);
+  for (size_t i = 0; i < degree; ++i)
+    total = total + Times(powers[i], coefficients[i + 1], kFineBits);
   return Fine(total);
 }
 
@@ -36,9 +37,10 @@ struct Normalized {
       const auto shift = static_cast<int>(step * root);
       const Value is_small = IsNegative(x + -std::ldexp(1.0, static_cast<int>(range.high) - shift));
       const Shape one = Concatenated({1}, x.shape());
-      const Secret growth = Concat({Reshape(Times(x, std::ldexp(1.0, shift) - 1), one),
-                                    Reshape(x.With(Times(factor, std::ldexp(1.0, step) - 1).words), one)},
-                                   0);
+      const Secret growth =
+          Concat({Reshape(Times(x, std::ldexp(1.0, shift) - 1), one),
+                  Reshape(x.With(Times(factor, std::ldexp(1.0, step) - 1).words), one)},
+                 0);
       const Secret chosen = Where(is_small, growth);
       x = x + Reshape(SliceAxis(chosen, 0, 0, 1), x.shape());
       factor = factor + factor.With(Reshape(SliceAxis(chosen, 0, 1, 1), x.shape()).words);
@@ -53,8 +55,8 @@ struct Normalized {
   std::vector<std::pair<Value, int>> shifts;  // Whether x was doubled that often.
 };
 
-// Of m in [1/2, 1], by Goldschmidt's iteration. The first guess is off by under 0.086, and each step
-// squares that.
+// Of m in [1/2, 1], by Goldschmidt's iteration. The first guess is off by under 0.086, and each
+// step squares that.
 Secret InverseOfMantissa(const Secret& m) {
   Secret inverse = Times(m, -2) + 2.9142;
   Secret error = -Fine(m * inverse) + 1;
@@ -112,7 +114,8 @@ Secret ExpOfNonPositive(const Secret& x) {
 
 Secret Log(const Secret& x, Range range) {
   const Normalized normal(x, range, 1);
-  Secret total = LogOfMantissa(normal.mantissa) + static_cast<double>(range.high) * std::numbers::ln2;
+  Secret total =
+      LogOfMantissa(normal.mantissa) + static_cast<double>(range.high) * std::numbers::ln2;
   for (const auto& [is_shifted, shift] : normal.shifts)
     total = total - Select(is_shifted, Public(x, shift * std::numbers::ln2, kFineBits));
   return Fine(total);

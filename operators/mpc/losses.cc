@@ -31,15 +31,19 @@ class Softmax {
     probabilities = Rounded(powers * Reciprocal(total_, RangeOfTotal()), kFineBits);
   }
 
-  Secret Arranged(const Secret& x) const { return Reshape(x, {split_.outer, split_.size, split_.inner}); }
+  Secret Arranged(const Secret& x) const {
+    return Reshape(x, {split_.outer, split_.size, split_.inner});
+  }
   Secret ForEachRow(const Secret& x) const { return Reshape(x, {split_.outer, 1, split_.inner}); }
 
   Secret Logarithms() const {
     if (!b_.Bool("use_relu")) return shifted_ - Rounded(Log(total_, RangeOfTotal()));
-    return Rounded(Log(probabilities + std::ldexp(1.0, -kFineBits), {.low = -kFineBits, .high = 1}));
+    return Rounded(
+        Log(probabilities + std::ldexp(1.0, -kFineBits), {.low = -kFineBits, .high = 1}));
   }
 
-  // A class's number becomes a one-hot row: it lies above all the bounds before it, and no later one.
+  // A class's number becomes a one-hot row: it lies above all the bounds before it, and no later
+  // one.
   Secret Labels() const {
     const Secret label = In(b_, "Label");
     if (b_.Bool("soft_label") || (label.shape() == In(b_, "Logits").shape() && split_.size > 1))
@@ -75,7 +79,8 @@ void InferSoftmaxLoss(ShapeContext& ctx) {
   OARLOCK_CHECK(logits[axis] != 0, "input Logits must have a class, but got ", ctx.Input("Logits"));
   OARLOCK_CHECK(MayEqual(label, logits) || (!ctx.Bool("soft_label") && MayEqual(label, loss)),
                 "input Label must be like Logits, ", ctx.Input("Logits"),
-                ", or without soft_label hold one class's number for each row, but got ", ctx.Input("Label"));
+                ", or without soft_label hold one class's number for each row, but got ",
+                ctx.Input("Label"));
   ctx.Set("Softmax", SharesOf(logits));
   ctx.Set("Loss", SharesOf(loss));
 }
@@ -134,8 +139,8 @@ OARLOCK_REGISTER() {
       .InferShape(InferSoftmaxLoss)
       .Gradient(SoftmaxLossGradient);
 
-  SecureOp("mpc_sigmoid_cross_entropy_with_logits", "The binary cross entropy of sigmoid(X), and that sigmoid.",
-           DecomposeSigmoidLoss)
+  SecureOp("mpc_sigmoid_cross_entropy_with_logits",
+           "The binary cross entropy of sigmoid(X), and that sigmoid.", DecomposeSigmoidLoss)
       .Input("X", kShares)
       .Input("Label", kShares, kNoGrad)
       .Output("Out")

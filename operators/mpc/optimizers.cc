@@ -26,10 +26,12 @@ void InferUpdate(ShapeContext& ctx) {
 void InferAdam(ShapeContext& ctx) {
   InferUpdate(ctx);
   for (const char* slot : {"Moment1", "Moment2"}) ctx.ExpectLike(slot, "Param");
-  for (const char* slot : {"Beta1Pow", "Beta2Pow", "Beta1Tensor", "Beta2Tensor"}) ctx.ExpectNumel(slot, 1);
+  for (const char* slot : {"Beta1Pow", "Beta2Pow", "Beta1Tensor", "Beta2Tensor"})
+    ctx.ExpectNumel(slot, 1);
   for (const char* slot : {"Moment1", "Moment2", "Beta1Pow", "Beta2Pow"})
     ctx.Set(Join({slot, "Out"}), ctx.Input(slot));
-  OARLOCK_CHECK(ctx.Float("epsilon") >= 0, "epsilon must not be negative, but got ", ctx.Float("epsilon"));
+  OARLOCK_CHECK(ctx.Float("epsilon") >= 0, "epsilon must not be negative, but got ",
+                ctx.Float("epsilon"));
   OARLOCK_CHECK(ctx.Int("gradient_scale") >= 1, "gradient_scale must be 1 or more, but got ",
                 ctx.Int("gradient_scale"));
 }
@@ -68,11 +70,13 @@ OpDeclaration Updater(std::string_view type, std::string_view doc, BuildRule rul
 }  // namespace
 
 OARLOCK_REGISTER() {
-  Updater("mpc_sgd", "Param - LearningRate * Grad.",
-          [](Builder& b) { Descend(b, In(b, "Grad"), Number(b, "LearningRate")); })
-      .InferShape(InferUpdate);
+  Updater("mpc_sgd", "Param - LearningRate * Grad.", [](Builder& b) {
+    Descend(b, In(b, "Grad"), Number(b, "LearningRate"));
+  }).InferShape(InferUpdate);
 
-  Updater("mpc_adam", "adam of secrets. The moments are those of gradient_scale * Grad, which keeps more of their bits.",
+  Updater("mpc_adam",
+          "adam of secrets. The moments are those of gradient_scale * Grad, which keeps more of "
+          "their bits.",
           DecomposeAdam)
       .Input("Moment1", kShares)
       .Input("Moment2", kShares)

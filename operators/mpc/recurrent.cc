@@ -28,8 +28,8 @@ void InferGru(ShapeContext& ctx) {
   if (ctx.Has("Bias")) SecretShape(ctx, "Bias");
   ctx.ExpectNumel("Bias", MultiplySizes(2, width));
   for (const char* attr : {"activation", "gate_activation"}) {
-    ctx.Choice(attr, {"identity", "relu", "tanh", "sigmoid", "sigmoid_enhanced", "sigmoid_chebyshev",
-                      "sigmoid_high_precision"});
+    ctx.Choice(attr, {"identity", "relu", "tanh", "sigmoid", "sigmoid_enhanced",
+                      "sigmoid_chebyshev", "sigmoid_high_precision"});
   }
   ctx.Set("Hidden", x.WithShape({x.shape[0], 2, size}));
   InferWorkspaces(ctx);
@@ -53,13 +53,15 @@ void DecomposeGru(Builder& b) {
     const Value state = as_shares(states[0], size);
     const Values inputs = Split(as_shares(input, 3 * size), 2, {2 * size, size});
     const Values gates =
-        Split(Activated(b, "gate_activation", inputs[0] + Call("mpc_mul", {state, of_gates})), 2, {size, size});
-    const Value candidate =
-        Activated(b, "activation", inputs[1] + Call("mpc_mul", {times(gates[1], state), weights[1]}));
+        Split(Activated(b, "gate_activation", inputs[0] + Call("mpc_mul", {state, of_gates})), 2,
+              {size, size});
+    const Value candidate = Activated(
+        b, "activation", inputs[1] + Call("mpc_mul", {times(gates[1], state), weights[1]}));
     const Value change = times(gates[0], candidate - state);
     return Values{as_rows(b.Bool("origin_mode") ? candidate - change : state + change)};
   };
-  const Value x = b.Has("Bias") ? b.In("Input") + Reshape(b.In("Bias"), {2, 3 * size}) : b.In("Input");
+  const Value x =
+      b.Has("Bias") ? b.In("Input") + Reshape(b.In("Bias"), {2, 3 * size}) : b.In("Input");
   Values states{b.Has("H0") ? as_rows(b.In("H0")) : Full(b, {batch.count, 2 * size}, kInt64, 0)};
   const Value hidden = Unroll(batch.live, batch.Align(x), states, b.Bool("is_reverse"), cell)[0];
   b.Set("Hidden", Reshape(batch.Restore(hidden), b.Output("Hidden").shape));

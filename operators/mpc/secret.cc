@@ -29,7 +29,8 @@ Value Encoded(Value floats, int64_t bits) {
 }
 
 Value WithRank(Value words, int64_t rank) {
-  return Reshape(words, Spliced(words.shape(), 1, 0, Shape(std::max<int64_t>(rank - words.rank(), 0), 1)));
+  return Reshape(words,
+                 Spliced(words.shape(), 1, 0, Shape(std::max<int64_t>(rank - words.rank(), 0), 1)));
 }
 
 // A public number goes into word 0 alone.
@@ -145,9 +146,10 @@ Secret SumTo(const Secret& x, const Shape& shape) {
 
 Secret SliceAxis(const Secret& x, int64_t axis, int64_t start, int64_t size, int64_t step) {
   const int64_t rank = x.words.rank();
-  return x.With(Slice(x.words, Region{WithSize(Ints(rank, 0), axis + 1, start),
-                                      WithSize(x.words.shape(), axis + 1, size),
-                                      step == 1 ? Ints{} : WithSize(Ints(rank, 1), axis + 1, step)}));
+  return x.With(Slice(
+      x.words,
+      Region{WithSize(Ints(rank, 0), axis + 1, start), WithSize(x.words.shape(), axis + 1, size),
+             step == 1 ? Ints{} : WithSize(Ints(rank, 1), axis + 1, step)}));
 }
 
 Secret Concat(Secrets parts, int64_t axis) {
@@ -185,7 +187,8 @@ Secret Scaled(const Secret& x, double factor, int64_t bits) {
   const double mantissa = std::frexp(factor, &exponent);
   const Secret moved = TimesPowerOfTwo(x, exponent);
   const int64_t needed =
-      kSignificantBits - std::countr_zero(static_cast<uint64_t>(WordOf(mantissa, kSignificantBits)));
+      kSignificantBits -
+      std::countr_zero(static_cast<uint64_t>(WordOf(mantissa, kSignificantBits)));
   // Bits that the result will not have would only take from its range.
   const bool has_room = moved.bits + needed <= bits + 2 + kSignificantBits;
   return Rounded(Times(has_room ? moved : Rounded(moved, bits + 2), mantissa, needed), bits);
@@ -200,7 +203,8 @@ Value Not(Value bit) {
 Secret Select(Value bit, const Secret& x) {
   const Secret chooser{bit};
   const Shape shape = BroadcastShapes(chooser.shape(), x.shape());
-  return x.With(Call("prim.mpc_select", {Broadcast(chooser, shape).words, Broadcast(x, shape).words}));
+  return x.With(
+      Call("prim.mpc_select", {Broadcast(chooser, shape).words, Broadcast(x, shape).words}));
 }
 
 Value RevealedWords(const Secret& x) { return Call("prim.mpc_open", {x.words}); }

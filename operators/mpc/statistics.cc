@@ -17,16 +17,18 @@ class BatchNorm {
   explicit BatchNorm(const Builder& b)
       : channels_last_(ChannelsAreLast(b, "data_layout")), rank_(b.Input("X").rank() - 1) {
     const Secret x = ChannelsLast(In(b, "X"));
-    const auto channels = [&](std::string_view slot) { return Reshape(In(b, slot), {x.shape().back()}); };
+    const auto channels = [&](std::string_view slot) {
+      return Reshape(In(b, slot), {x.shape().back()});
+    };
     count_ = static_cast<double>(Numel(x.shape(), 0, rank_ - 1));
-    is_frozen = (b.Bool("is_test") && !b.Bool("trainable_statistics")) || b.Bool("use_global_stats") ||
-                count_ == 0;
+    is_frozen = (b.Bool("is_test") && !b.Bool("trainable_statistics")) ||
+                b.Bool("use_global_stats") || count_ == 0;
     mean = is_frozen ? channels("Mean") : Average(Total(x), kFractionBits);
     centered = x - mean;
     variance = is_frozen ? Rounded(channels("Variance"), kVarianceBits)
                          : Average(Total(centered * centered), kVarianceBits);
-    inverse_deviation =
-        InverseRoot(variance + std::max(b.Float("epsilon"), std::ldexp(1.0, -kVarianceBits)), kGainBits);
+    inverse_deviation = InverseRoot(
+        variance + std::max(b.Float("epsilon"), std::ldexp(1.0, -kVarianceBits)), kGainBits);
     gain = Rounded(inverse_deviation * channels("Scale"), kGainBits);
   }
 
@@ -37,7 +39,9 @@ class BatchNorm {
     return channels_last_ ? x : Transpose(x, ChannelsFirst(Iota(0, rank_), true));
   }
   static Secret Total(const Secret& x) { return SumTo(x, {x.shape().back()}); }
-  Secret Average(const Secret& total, int64_t bits) const { return Scaled(total, 1 / count_, bits); }
+  Secret Average(const Secret& total, int64_t bits) const {
+    return Scaled(total, 1 / count_, bits);
+  }
 
   bool is_frozen;
   Secret mean;
@@ -86,7 +90,8 @@ void BatchNormGradient(Builder& b) {
 void InferMeanNormalize(ShapeContext& ctx) {
   ctx.InputOfRank("Min", 3, 3);
   const Shape shape = SecretShape(ctx, "Min");
-  OARLOCK_CHECK(shape[0] != 0, "input Min must have a row for each owner, but got ", ctx.Input("Min"));
+  OARLOCK_CHECK(shape[0] != 0, "input Min must have a row for each owner, but got ",
+                ctx.Input("Min"));
   for (const char* slot : {"Max", "Mean"}) ctx.ExpectLike(slot, "Min");
   for (const char* slot : {"SampleNum", "TotalNum"}) SecretShape(ctx, slot);
   ctx.ExpectNumel("SampleNum", MultiplySizes(2, shape[0]));
@@ -99,8 +104,8 @@ void DecomposeMeanNormalize(Builder& b) {
   const Shape one = Concatenated({1}, shape);
   const Maximum extremes(Concat({Reshape(In(b, "Max"), one), Reshape(-In(b, "Min"), one)}, 0));
   Set(b, "Range", Sum(extremes.value(), {0}));
-  const Secret weights =
-      Quotient(Reshape(In(b, "SampleNum"), {shape[0], 1}), Reshape(In(b, "TotalNum"), {}), kFineBits);
+  const Secret weights = Quotient(Reshape(In(b, "SampleNum"), {shape[0], 1}),
+                                  Reshape(In(b, "TotalNum"), {}), kFineBits);
   Set(b, "MeanOut", Sum(In(b, "Mean") * weights, {0}));
 }
 
@@ -119,15 +124,16 @@ Secret MetricsOf(const Secret& counts) {
   const Secret hits = SliceAxis(counts, 1, 0, 1);
   const Secret claimed = hits + SliceAxis(counts, 1, 1, 1);
   const Secret real = hits + SliceAxis(counts, 1, 2, 1);
-  return Quotient(Concat({hits, hits, Times(hits, 2)}, 1), Concat({claimed, real, claimed + real}, 1),
-                  kFractionBits, {.low = -1, .high = 40});
+  return Quotient(Concat({hits, hits, Times(hits, 2)}, 1),
+                  Concat({claimed, real, claimed + real}, 1), kFractionBits,
+                  {.low = -1, .high = 40});
 }
 
 void DecomposePrecisionRecall(Builder& b) {
   const Shape row{1, b.Input("Labels").numel() / 2};
   const Secret threshold = Public(Full(b, {}, DataType::kFloat64, b.Float("threshold")));
-  const Value bits =
-      IsPositive(Concat({Reshape(In(b, "Predicts"), row) - threshold, Reshape(In(b, "Labels"), row) + -0.5}, 0));
+  const Value bits = IsPositive(Concat(
+      {Reshape(In(b, "Predicts"), row) - threshold, Reshape(In(b, "Labels"), row) + -0.5}, 0));
   const Secret yes = Where(bits, Public(threshold, 1, kFractionBits));
   const Secret claimed = SliceAxis(yes, 0, 0, 1);
   const Secret real = SliceAxis(yes, 0, 1, 1);
@@ -145,7 +151,8 @@ void DecomposePrecisionRecall(Builder& b) {
 
 OARLOCK_REGISTER() {
   constexpr unsigned kStatistic = kIntermediate | kNoGrad;
-  SecureOp("mpc_batch_norm", "batch_norm of secrets. SavedVariance is the inverse deviation.", DecomposeBatchNorm)
+  SecureOp("mpc_batch_norm", "batch_norm of secrets. SavedVariance is the inverse deviation.",
+           DecomposeBatchNorm)
       .Input("X", kShares)
       .Input("Scale", kShares)
       .Input("Bias", kShares)
@@ -167,7 +174,8 @@ OARLOCK_REGISTER() {
       .InferShape(AsPlain("batch_norm"))
       .Gradient(BatchNormGradient);
 
-  SecureOp("mpc_mean_normalize", "Each feature's range and mean over all owners, from a row of each owner's.",
+  SecureOp("mpc_mean_normalize",
+           "Each feature's range and mean over all owners, from a row of each owner's.",
            DecomposeMeanNormalize)
       .Input("Min", kShares)
       .Input("Max", kShares)
@@ -179,10 +187,11 @@ OARLOCK_REGISTER() {
       .NotDifferentiable()
       .InferShape(InferMeanNormalize);
 
-  SecureOp("mpc_precision_recall",
-           "Tells all parties the precision, recall and F1 of Predicts > threshold, times 2^16. The "
-           "counts stay secret.",
-           DecomposePrecisionRecall)
+  SecureOp(
+      "mpc_precision_recall",
+      "Tells all parties the precision, recall and F1 of Predicts > threshold, times 2^16. The "
+      "counts stay secret.",
+      DecomposePrecisionRecall)
       .Input("Predicts", kShares)
       .Input("Labels", kShares)
       .Input("StatesInfo", kShares, kOptional)

@@ -16,10 +16,12 @@ class Patches {
       : channels_last_(ChannelsAreLast(b, "data_format")), image_(window.image), output_(output) {
     Values places;
     for (const int64_t axis : {0, 1}) {
-      const Value place = Counting(b, window.kernel[axis], 3 - axis) * Integer(b, window.dilations[axis]) +
-                          Counting(b, output[axis], 1 - axis) * Integer(b, window.strides[axis]) -
-                          Integer(b, window.pad_before(axis));
-      const Value is_inside = Both(Less(Integer(b, -1), place), Less(place, Integer(b, image_[axis])));
+      const Value place =
+          Counting(b, window.kernel[axis], 3 - axis) * Integer(b, window.dilations[axis]) +
+          Counting(b, output[axis], 1 - axis) * Integer(b, window.strides[axis]) -
+          Integer(b, window.pad_before(axis));
+      const Value is_inside =
+          Both(Less(Integer(b, -1), place), Less(place, Integer(b, image_[axis])));
       is_inside_ = axis == 0 ? is_inside : Both(is_inside_, is_inside);
       places.push_back(place);
     }
@@ -109,11 +111,12 @@ bool TakesMaxima(const OpContext& ctx) { return ctx.String("pooling_type") == "m
 Secret Averaged(const Builder& b, const Pooling& pool, const Patches& patches, const Secret& x) {
   const auto kDouble = DataType::kFloat64;
   const Value ones = Full(b, Concatenated({1, 1}, pool.window.image), kDouble, 1);
-  const Value part_inside =
-      pool.window.Apply("prim.pool", {ones},
-                        {{"mode", b.Bool("exclusive") ? "mean" : "mean_with_pads"}, {"output", pool.output}});
+  const Value part_inside = pool.window.Apply(
+      "prim.pool", {ones},
+      {{"mode", b.Bool("exclusive") ? "mean" : "mean_with_pads"}, {"output", pool.output}});
   const Value inside = Sum(Cast(patches.is_inside(), kDouble), {0});
-  const Value weight = oarlock::Where(Equal(inside, 0), 0, Reshape(part_inside, inside.shape()) / inside);
+  const Value weight =
+      oarlock::Where(Equal(inside, 0), 0, Reshape(part_inside, inside.shape()) / inside);
   const auto cells = static_cast<uint64_t>(Numel(pool.window.kernel));
   return Rounded(Times(x, weight, 18 + static_cast<int64_t>(std::bit_width(cells))));
 }
@@ -134,11 +137,13 @@ void DecomposePool(Builder& b) {
     b.Set("One_hot_tensor", Full(b, {2, 0}, DataType::kInt64, 0));
     return Set(b, "Out", patches.Result(Averaged(b, pool, patches, Sum(cells, {1}))));
   }
-  const Value lowest = Full(b, {}, DataType::kFloat64, 1 - std::ldexp(1.0, kMagnitudeBits - kFractionBits));
+  const Value lowest =
+      Full(b, {}, DataType::kFloat64, 1 - std::ldexp(1.0, kMagnitudeBits - kFractionBits));
   cells = cells + Public(oarlock::Where(patches.is_inside(), 0, lowest));
   const Maximum maximum(Reshape(cells, {shape[0], shape[1], shape[2] * shape[3]}));
   Set(b, "Out", patches.Result(Reshape(maximum.value(), WithSize(shape, 1, 1))));
-  b.Set("One_hot_tensor", Transpose(Reshape(Secret{maximum.Position()}, shape), {3, 0, 1, 2}).words);
+  b.Set("One_hot_tensor",
+        Transpose(Reshape(Secret{maximum.Position()}, shape), {3, 0, 1, 2}).words);
 }
 
 void PoolGradient(Builder& b) {
@@ -163,7 +168,8 @@ OpDeclaration Windowed(std::string_view type, std::string_view doc, BuildRule ru
 }  // namespace
 
 OARLOCK_REGISTER() {
-  Windowed("mpc_conv2d", "conv2d of secrets, which rounds once for each sum. Bias has no effect.", DecomposeConv)
+  Windowed("mpc_conv2d", "conv2d of secrets, which rounds once for each sum. Bias has no effect.",
+           DecomposeConv)
       .Input("Input", kShares)
       .Input("Filter", kShares)
       .Input("Bias", kShares, kOptional | kNoGrad)
@@ -173,7 +179,8 @@ OARLOCK_REGISTER() {
       .InferShape(AsPlain("conv2d"))
       .Gradient(ConvGradient);
 
-  Windowed("mpc_pool2d", "pool2d of a secret. One_hot_tensor marks each maximum with a bit, shared under XOR.",
+  Windowed("mpc_pool2d",
+           "pool2d of a secret. One_hot_tensor marks each maximum with a bit, shared under XOR.",
            DecomposePool)
       .Input("X", kShares)
       .Output("Out")

@@ -8,6 +8,7 @@ from types import FrameType
 # contextlib stands between a `with` statement and the code that runs at its end.
 _INNER_MODULES = (
     "oarlock.fluid",
+    "oarlock.mpc",
     "oarlock.ops",
     "oarlock._origin",
     "oarlock.testing",

@@ -8,7 +8,7 @@ from oarlock import turret
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["onnx.md", "ngraph.md", "turret.md"])
+@pytest.mark.parametrize("page", ["onnx.md", "ngraph.md", "turret.md", "mpc.md"])
 def test_the_examples_hold(page, exe, tmp_path, monkeypatch):
     examples, names = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL), {}
     assert examples

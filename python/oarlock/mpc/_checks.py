@@ -66,7 +66,9 @@ class SecureRun:
         given = [v for v in self.case.outputs if v.array is not None]
         values = [v for v in given if v.slot not in skipped and v.name not in skipped]
         # A workspace is empty.
-        values = [v for v in values if self._runs[0].tensor(v.name).shape() != [0] or not v.data.size]
+        values = [
+            v for v in values if self._runs[0].tensor(v.name).shape() != [0] or not v.data.size
+        ]
         if not values:
             raise AssertionError(f"{self.case.op_type}: no output is left to compare")
         for value in values:
@@ -77,7 +79,9 @@ class SecureRun:
             self._compare(f"output {value.name}", actual, expected, atol + rtol * np.abs(expected))
             lod = self._runs[0].tensor(value.name).recursive_sequence_lengths()
             if value.lod is not None and lod != value.lod:
-                raise AssertionError(f"{self.case.op_type}: {value.name} has the lengths {lod}, expected {value.lod}")
+                raise AssertionError(
+                    f"{self.case.op_type}: {value.name} has the lengths {lod}, expected {value.lod}"
+                )
 
     def check_gradients(
         self,
@@ -94,13 +98,18 @@ class SecureRun:
         if given_seeds is None:
             # As elsewhere, a gradient that is given is that of the outputs' mean.
             given_seeds = [
-                np.full(shape, 1 / np.prod(shape) / len(shapes)) if given else random.uniform(-1, 1, shape)
+                np.full(shape, 1 / np.prod(shape) / len(shapes))
+                if given
+                else random.uniform(-1, 1, shape)
                 for shape in shapes
             ]
         words = dict(zip(outputs, map(make_shares, given_seeds)))
 
         def play(role: int) -> dict[str, Array]:
-            seeds = {n: np.moveaxis(get_shares(w, role), 0, self._output_axis(n)) for n, w in words.items()}
+            seeds = {
+                n: np.moveaxis(get_shares(w, role), 0, self._output_axis(n))
+                for n, w in words.items()
+            }
             return self._runs[role].backward(seeds, unwanted=())
 
         found = self._parties.each(play)
@@ -125,7 +134,11 @@ class SecureRun:
         if self.case.slot_of(value).dtypes != ("int64",):
             return [value] * 3
         is_lazy = value.data.dtype == np.int64
-        words = split(np.asarray(3 * _lazy_word(self.case, value))) if is_lazy else make_shares(value.data)
+        words = (
+            split(np.asarray(3 * _lazy_word(self.case, value)))
+            if is_lazy
+            else make_shares(value.data)
+        )
         self._secrets[value.name] = np.asarray(words.sum(axis=0) / ONE)
         shares = (np.moveaxis(get_shares(words, role), 0, _axis(value)) for role in ROLES)
         return [replace(value, array=own) for own in shares]
@@ -136,7 +149,10 @@ class SecureRun:
         if op_type == "lookup_table_v2":
             table, ids = inputs
             picks = ids.data * (np.arange(len(table.data)) != attrs.get("padding_idx", -1))
-            op_type, inputs = "matmul_v2", [replace(ids, slot="X", array=picks), replace(table, slot="Y")]
+            op_type, inputs = (
+                "matmul_v2",
+                [replace(ids, slot="X", array=picks), replace(table, slot="Y")],
+            )
         elif op_type == "gru":
             attrs = {"activation": "relu", **attrs}
             attrs |= {n: "sigmoid" for n, a in attrs.items() if str(a).startswith("sigmoid")}
@@ -154,7 +170,9 @@ class SecureRun:
     def _compare(self, what: str, actual: Array, expected: Array, allowed: Array) -> None:
         where = f"{self.case.op_type}: {what}"
         if actual.shape != expected.shape and (actual.shape, expected.shape) != ((1,), ()):
-            raise AssertionError(f"{where} has shape {list(actual.shape)}, expected {list(expected.shape)}")
+            raise AssertionError(
+                f"{where} has shape {list(actual.shape)}, expected {list(expected.shape)}"
+            )
         excess = np.abs(actual - expected) - allowed
         if not (excess <= 0).all():
             worst = int(np.argmax(excess))

@@ -79,7 +79,9 @@ def share_from_party_0(secure: Program, scope: core.Scope) -> None:
     secrets = _plain_secrets(secure, scope)
     with fluid.program_guard(sharing := Program(), Program()):
         shares = [layers.share(fluid.data(n, v.shape, "float64")) for n, v in secrets.items()]
-    scope_with(dict(zip(secrets, fluid.Executor().run(sharing, secrets, shares, scope=scope))), scope)
+    scope_with(
+        dict(zip(secrets, fluid.Executor().run(sharing, secrets, shares, scope=scope))), scope
+    )
 
 
 def _ends(program: Program) -> tuple[list[str], list[str]]:
@@ -94,10 +96,14 @@ def _ends(program: Program) -> tuple[list[str], list[str]]:
             if name not in written and not block.var(name).persistable:
                 feeds[name] = None
         written.update(op.output_arg_names)
-        is_activation = op.input("Label") in (op.input("X"), op.input("Logits")) and op.input("Label")
+        is_activation = op.input("Label") in (op.input("X"), op.input("Logits")) and op.input(
+            "Label"
+        )
         for slot in registry.schema(op.type).outputs:
             if slot.intermediate == bool(is_activation) and not slot.optional:
-                fetches.update({n: None for n in op.output(slot.name) if not block.var(n).persistable})
+                fetches.update(
+                    {n: None for n in op.output(slot.name) if not block.var(n).persistable}
+                )
     return list(feeds), list(fetches)
 
 
@@ -123,7 +129,9 @@ def _party_folder(folder: AnyPath, role: int) -> Path:
     return Path(folder, f"model_share_{role}")
 
 
-def save_shared(secure: Program, folder: AnyPath, filename: AnyPath, fetches: Sequence[str]) -> None:
+def save_shared(
+    secure: Program, folder: AnyPath, filename: AnyPath, fetches: Sequence[str]
+) -> None:
     feeds, leaves = _ends(secure)
     writers: dict[Path, Writer] = {}
     for role, values in enumerate(dealt_values(secure, fluid.global_scope())):
@@ -136,7 +144,11 @@ def save_reconstructed(folder: AnyPath, filename: AnyPath, plain_file: Path) -> 
     scopes, models = [core.Scope() for _ in ROLES], []
     for role, scope in enumerate(scopes):
         with fluid.scope_guard(scope):
-            models.append(fluid.io.load_inference_model(_party_folder(folder, role), fluid.Executor(), filename))
+            models.append(
+                fluid.io.load_inference_model(
+                    _party_folder(folder, role), fluid.Executor(), filename
+                )
+            )
     secure, feeds, targets = models[0]
     plain, values = restore(secure), {}
     for variable in _stored(plain):

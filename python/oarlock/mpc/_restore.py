@@ -21,7 +21,9 @@ def _append_twin(block: Block, op: Operator, inputs: _Slots, outputs: _Slots) ->
     if "Softmax" in outputs:
         logits, label = (op.block.var(inputs[slot][0]) for slot in ("Logits", "Label"))
         attrs["soft_label"] = logits.shape == label.shape
-        block.append_op("softmax", {"X": logits.name}, {"Out": outputs["Softmax"]}, {"axis": attrs["axis"]})
+        block.append_op(
+            "softmax", {"X": logits.name}, {"Out": outputs["Softmax"]}, {"axis": attrs["axis"]}
+        )
         outputs["Softmax"] = [block.create_var().name]
     plain = registry.schema(op_type)
     block.append_op(
@@ -40,7 +42,10 @@ def _append(block: Block, op: Operator) -> None:
     if op_type.startswith(PREFIX) and op_type.removeprefix(PREFIX) in TWINS:
         return _append_twin(block, op, inputs, outputs)
     if op_type in ("mpc_share", "mpc_reveal"):
-        op_type, attrs = "cast", {"in_dtype": block.var(inputs["X"][0]).dtype, "out_dtype": VarType.FP32}
+        op_type, attrs = (
+            "cast",
+            {"in_dtype": block.var(inputs["X"][0]).dtype, "out_dtype": VarType.FP32},
+        )
     elif op_type == "mpc_lookup_table_v2" and op.attr("padding_idx") == -1:
         op_type, inputs = "matmul_v2", {"X": inputs["Ids"], "Y": inputs["W"]}
     elif op_type in MOVES:
@@ -63,7 +68,9 @@ def restore(secure: Program) -> Program:
             if not block.has_var(name):
                 like = op.block.var(name)
                 is_shared = like.dtype == VarType.INT64
-                declare(block, like, like.shape[is_shared:], VarType.FP32 if is_shared else like.dtype)
+                declare(
+                    block, like, like.shape[is_shared:], VarType.FP32 if is_shared else like.dtype
+                )
         if op.type != "mpc_init":
             _append(block, op)
     return plain

@@ -18,8 +18,22 @@ from oarlock.mpc.backward import append_backward
 from oarlock.mpc.optimizer import _GRADIENT_SCALE
 
 # Ops whose secure twins take the same slots and attributes.
-TWINS = """batch_norm conv2d elementwise_add elementwise_mul elementwise_sub mean mul pool2d relu
-scale sigmoid_cross_entropy_with_logits softmax_with_cross_entropy square sum""".split()
+TWINS = [
+    "batch_norm",
+    "conv2d",
+    "elementwise_add",
+    "elementwise_mul",
+    "elementwise_sub",
+    "mean",
+    "mul",
+    "pool2d",
+    "relu",
+    "scale",
+    "sigmoid_cross_entropy_with_logits",
+    "softmax_with_cross_entropy",
+    "square",
+    "sum",
+]
 # Plain ops that serve for shares, and their attributes that count axes.
 MOVES = {
     "assign": (),
@@ -31,8 +45,17 @@ MOVES = {
     "transpose": ("axis",),
     "transpose2": ("axis",),
 }
-RESHAPES = """flatten flatten2 flatten_contiguous_range reshape reshape2 squeeze squeeze2 unsqueeze
-unsqueeze2""".split()
+RESHAPES = [
+    "flatten",
+    "flatten2",
+    "flatten_contiguous_range",
+    "reshape",
+    "reshape2",
+    "squeeze",
+    "squeeze2",
+    "unsqueeze",
+    "unsqueeze2",
+]
 _UPDATES = ("sgd", "adam")
 # A twin lacks these, and means what the plain op does whatever they say.
 _WITHOUT_EFFECT = ("lazy_mode", "numeric_stable_mode", "min_row_size_to_use_multithread")
@@ -52,7 +75,9 @@ def moved_attrs(op: Operator, shift: int) -> dict[str, Any]:
     attrs = schema_attrs(op)
     for name in MOVES[op.type]:
         given = attrs[name]
-        axes = [axis + shift * (axis >= 0) for axis in (given if isinstance(given, list) else [given])]
+        axes = [
+            axis + shift * (axis >= 0) for axis in (given if isinstance(given, list) else [given])
+        ]
         attrs[name] = axes if isinstance(given, list) else axes[0]
     if op.type.startswith("transpose"):
         attrs["axis"] = [0, *attrs["axis"]] if shift > 0 else attrs["axis"][1:]
@@ -159,8 +184,9 @@ class _Rewriter:
 
     def _outputs(self, op: Operator) -> dict[str, list[str]]:
         for plain in map(self._plain.var, op.output_arg_names):
-            settings = {"persistable": plain.persistable, "stop_gradient": plain.stop_gradient}
-            self._block.create_var(plain.name, **settings)
+            self._block.create_var(
+                plain.name, persistable=plain.persistable, stop_gradient=plain.stop_gradient
+            )
         return {slot: op.output(slot) for slot in op.output_names}
 
     def _result(self, op: Operator, value: Variable, slot: str = "Out") -> None:
@@ -211,7 +237,9 @@ class _Rewriter:
 
     def _summed(self, op: Operator) -> Variable:
         x, axes = self._operand(op), self._reduced_axes(op)
-        return self._layer.move("reduce_sum", x, dim=axes, keep_dim=op.attr("keep_dim")) if axes else x
+        return (
+            self._layer.move("reduce_sum", x, dim=axes, keep_dim=op.attr("keep_dim")) if axes else x
+        )
 
     def _reduce_mean(self, op: Operator) -> None:
         x, axes = self._operand(op), self._reduced_axes(op)
@@ -224,7 +252,9 @@ class _Rewriter:
 
     def _reshape(self, op: Operator) -> None:
         ((x,),) = self._only_input(op).values()
-        shape = op.attr("shape") if op.has_attr("shape") else self._plain.var(op.output("Out")[0]).shape
+        shape = (
+            op.attr("shape") if op.has_attr("shape") else self._plain.var(op.output("Out")[0]).shape
+        )
         if list(shape).count(-1) > 1:
             raise _unsupported(op, "several unknown sizes")
         self._result(op, self._layer.move("reshape2", x, shape=[2, *shape]))
@@ -244,7 +274,9 @@ class _Rewriter:
             raise _unsupported(op, "ignore_index")
         inputs = {"Logits": self._operand(softmax), "Label": self._operand(op, "Label")}
         attrs = {"soft_label": op.has_attr("soft_label") and op.attr("soft_label")}
-        self._result(op, self._layer.append("softmax_with_cross_entropy", inputs, attrs)["Loss"], "Y")
+        self._result(
+            op, self._layer.append("softmax_with_cross_entropy", inputs, attrs)["Loss"], "Y"
+        )
 
     def _square_error(self, op: Operator) -> None:
         difference = self._operand(op) - self._operand(op, "Y")

@@ -31,7 +31,9 @@ def require_aby3(protocol_name: str) -> None:
 
 def checked_timeout(timeout: float) -> float:
     if not isinstance(timeout, numbers.Real) or not 0 < float(timeout) < math.inf:
-        raise InvalidValueError(f"timeout must be a positive number of seconds, but got {timeout!r}")
+        raise InvalidValueError(
+            f"timeout must be a positive number of seconds, but got {timeout!r}"
+        )
     return min(float(timeout), 1e6)
 
 
@@ -47,7 +49,9 @@ def _parsed(endpoints: str | Sequence[str]) -> tuple[Address, ...]:
     matches = [re.fullmatch(r"\s*\[?([^\s\[\]]+?)\]?:(\d+)\s*", str(part)) for part in parts]
     addresses = tuple((match[1], int(match[2])) for match in matches if match)
     if len(matches) != 3 or len(set(addresses)) != 3:
-        raise InvalidValueError(f"endpoints must be three different host:port, but got {endpoints!r}")
+        raise InvalidValueError(
+            f"endpoints must be three different host:port, but got {endpoints!r}"
+        )
     return addresses
 
 
@@ -77,7 +81,9 @@ class Settings:
         if not isinstance(role, numbers.Integral) or role not in ROLES:
             raise InvalidValueError(f"role must be 0, 1 or 2, but got {role!r}")
         if network_mode not in ("gloo", "grpc"):
-            raise InvalidValueError(f"network_mode must be 'gloo' or 'grpc', but got {network_mode!r}")
+            raise InvalidValueError(
+                f"network_mode must be 'gloo' or 'grpc', but got {network_mode!r}"
+            )
         port = _DEFAULT_PORT if net_server_port is None else net_server_port
         if not str(port).isdecimal():
             raise InvalidValueError(f"net_server_port must be a number, but got {port!r}")

@@ -78,6 +78,8 @@ def three_words(shares: ArrayLike | Sequence[ArrayLike]) -> Shares:
     return words[:, 0]
 
 
-def reconstruct(aby3_shares: ArrayLike | Sequence[ArrayLike], type: DTypeLike = float) -> NDArray[Any]:
+def reconstruct(
+    aby3_shares: ArrayLike | Sequence[ArrayLike], type: DTypeLike = float
+) -> NDArray[Any]:
     """The secret, from the three parties' `[2, ...]` in the order of their roles."""
     return np.asarray(three_words(aby3_shares).sum(axis=0) / ONE).astype(type)

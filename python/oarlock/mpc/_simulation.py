@@ -113,9 +113,13 @@ class Simulation:
         secrets = {variable.name for variable in sources if fits_shares(variable)}
         for name, value in (feed or {}).items():
             words = make_shares(value) if name in secrets else None
-            lengths = value.recursive_sequence_lengths() if isinstance(value, core.LoDTensor) else []
+            lengths = (
+                value.recursive_sequence_lengths() if isinstance(value, core.LoDTensor) else []
+            )
             for role in ROLES:
-                feeds[role][name] = value if words is None else _as_fed(get_shares(words, role), lengths)
+                feeds[role][name] = (
+                    value if words is None else _as_fed(get_shares(words, role), lengths)
+                )
 
         def play(role: int) -> list[Any]:
             executor, scope = self._executors[role], self.scopes[role]

@@ -220,7 +220,9 @@ class _Meeting:
                     f"certificate for party {self._settings.role} ({error}){self._refusal}"
                 ) from None
             if welcome != _WELCOME:
-                raise StateError(f"{self._name(peer)} must speak {_WELCOME!r}, but said {welcome!r}")
+                raise StateError(
+                    f"{self._name(peer)} must speak {_WELCOME!r}, but said {welcome!r}"
+                )
             unless_kept.pop_all()
             return connection
 

@@ -26,7 +26,9 @@ class _Dealt(Initializer):
         self._plain = plain
 
     def __call__(self, var: Variable, block: Block) -> Operator:
-        value = block.create_var(unique_name.generate(f"{var.name}.plain"), var.shape[1:], "float64")
+        value = block.create_var(
+            unique_name.generate(f"{var.name}.plain"), var.shape[1:], "float64"
+        )
         self._plain(value, block)
         return block.append_op("mpc_share", {"X": value}, {"Out": var})
 
@@ -111,7 +113,9 @@ class SecureLayer(Layer):
     def softmax(self, x: Variable, axis: int) -> Variable:
         """The loss, which nothing reads, is not computed."""
         attrs = {"axis": axis, "soft_label": True}
-        return self.append("softmax_with_cross_entropy", {"Logits": x, "Label": x}, attrs)["Softmax"]
+        return self.append("softmax_with_cross_entropy", {"Logits": x, "Label": x}, attrs)[
+            "Softmax"
+        ]
 
 
 def _layer(key: str, variable: Variable) -> SecureLayer:
@@ -163,6 +167,9 @@ class SharedVariable(Variable):
     def __truediv__(self, other: Any) -> Variable:
         return self * (1 / other) if isinstance(other, numbers.Real) else _refuse(self, other)
 
+    def astype(self, dtype: DType) -> Variable:
+        return _refuse(self, dtype)
+
     def __getitem__(self, index: Any) -> Variable:
         return as_shared(super().__getitem__(index))
 
@@ -171,11 +178,11 @@ class SharedVariable(Variable):
     __mul__, __rmul__ = _arithmetic("elementwise_mul"), _arithmetic("elementwise_mul", True)
     __lt__, __le__ = _comparison("less_than"), _comparison("less_equal")
     __gt__, __ge__ = _comparison("greater_than"), _comparison("greater_equal")
-    __eq__ = _comparison("equal")  # type: ignore[assignment]
-    __ne__ = _comparison("not_equal")  # type: ignore[assignment]
+    __eq__ = _comparison("equal")
+    __ne__ = _comparison("not_equal")
     __hash__ = object.__hash__
     __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
-    __pow__ = __rpow__ = __matmul__ = __rmatmul__ = astype = _refuse
+    __pow__ = __rpow__ = __matmul__ = __rmatmul__ = _refuse
 
 
 class _SharedParameter(SharedVariable, Parameter):

@@ -21,7 +21,7 @@ def _require_int64(dtype: DType, what: str) -> None:
 def data(
     name: str, shape: Sequence[int | None], dtype: DType = "int64", lod_level: int = 0
 ) -> Variable:
-    """An input for a secret of `shape`. Its feeds are `[2, ...]`, or with a LoD `[rows, 2, ...]`."""
+    """An input for a secret of `shape`. Feeds are `[2, ...]`, or with a LoD `[rows, 2, ...]`."""
     _require_int64(dtype, "data")
     sizes = listed(shape)
     sizes.insert(1 if lod_level else 0, 2)

@@ -54,7 +54,9 @@ class OpTest(testing.OpTest):
             return super()._check_outputs_on(places, tolerance, skipped)
         for place in places:
             run = SecureRun(self._read_case(), place)
-            run.check_outputs(max(tolerance.atol, _LEAST_ATOL), tolerance.rtol or 0, _names(skipped))
+            run.check_outputs(
+                max(tolerance.atol, _LEAST_ATOL), tolerance.rtol or 0, _names(skipped)
+            )
 
     def _check_gradients_on(self, places: Sequence[core.Place], check: GradientCheck) -> None:
         if not getattr(self, "op_type", "").startswith(PREFIX):
@@ -93,7 +95,9 @@ class TestOpBase(unittest.TestCase):
         for role in ROLES:
             result, report = context.Pipe(duplex=False)
             with report:
-                process = context.Process(target=_play, args=(target, {**kwargs, "role": role}, report))
+                process = context.Process(
+                    target=_play, args=(target, {**kwargs, "role": role}, report)
+                )
                 process.start()
             parties.append((process, result))
         failures = []

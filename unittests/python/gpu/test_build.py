@@ -28,7 +28,8 @@ def dtypes_on(place, op_type):
 
 
 def own_types():
-    return [op_type for op_type in registry.op_types() if not op_type.startswith("test.")]
+    """The secure ops exchange messages from the host, and are no part of the GPU's place."""
+    return [op for op in registry.op_types() if not op.startswith(("test.", "mpc_", "prim.mpc_"))]
 
 
 def test_work_on_the_cpu_loads_nothing_of_cuda(monkeypatch):

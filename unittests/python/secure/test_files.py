@@ -12,7 +12,9 @@ def parts(words):
     return [aby3.get_shares(words, role) for role in range(3)]
 
 
-@pytest.mark.parametrize("value", [1.5, [], [[-(2.0**45), 2**-16]], np.arange(3, dtype="uint8"), [True]])
+@pytest.mark.parametrize(
+    "value", [1.5, [], [[-(2.0**45), 2**-16]], np.arange(3, dtype="uint8"), [True]]
+)
 def test_shares_come_back_whole(value):
     secret = aby3.reconstruct(parts(aby3.make_shares(value)))
     np.testing.assert_array_equal(secret, np.asarray(value, float), strict=True)
@@ -60,7 +62,9 @@ def test_a_data_set_goes_through_three_files(tmp_path):
     batches = [aby3.reconstruct(shares) for shares in zip(*readers)]
     assert [len(batch) for batch in batches] == [2, 2, 1]
     np.testing.assert_array_equal(np.concatenate(batches), rows)
-    with pytest.raises(ValueError, match=r"part0 must hold shares of shape \[2, 7\].* has 480 bytes"):
+    with pytest.raises(
+        ValueError, match=r"part0 must hold shares of shape \[2, 7\].* has 480 bytes"
+    ):
         next(aby3.load_shares(name, 0, [7])())
 
     with pytest.raises(ValueError, match="fixed-point"):
@@ -71,7 +75,9 @@ def test_a_data_set_goes_through_three_files(tmp_path):
 def test_a_model_is_encrypted_trained_further_and_decrypted(exe, tmp_path):
     x, y = fluid.data("x", [-1, 3]), fluid.data("y", [-1, 1])
     prediction = fluid.layers.fc(x, 1, name="line")
-    fluid.optimizer.SGD(0.2).minimize(fluid.layers.mean(fluid.layers.square_error_cost(prediction, y)))
+    fluid.optimizer.SGD(0.2).minimize(
+        fluid.layers.mean(fluid.layers.square_error_cost(prediction, y))
+    )
     exe.run(fluid.default_startup_program())
     aby3.encrypt_model(fluid.default_main_program(), tmp_path / "dealt")
     rows = np.random.default_rng(0).standard_normal((32, 3)).astype("float32")
@@ -85,7 +91,9 @@ def test_a_model_is_encrypted_trained_further_and_decrypted(exe, tmp_path):
         parties.run(programs[0], feed)
     for role, scope in enumerate(parties.scopes):
         with fluid.scope_guard(scope):
-            aby3.save_trainable_model(exe, tmp_path / f"trained/model_share_{role}", "m", programs[role])
+            aby3.save_trainable_model(
+                exe, tmp_path / f"trained/model_share_{role}", "m", programs[role]
+            )
     aby3.decrypt_model(tmp_path / "trained", tmp_path / "plain", "m")
     program, feeds, targets = fluid.io.load_inference_model(tmp_path / "plain", exe)
     assert feeds == ["x", "y"] and exe.run(program, feed, targets)[0] < 1e-3

@@ -89,7 +89,9 @@ parts = [(f"x{i}", normal(3, 4)) for i in range(3)]
 add("sum", "three", {"X": parts}, {"Out": sum(v for _, v in parts)}, grad=["x0", "x2"])
 
 x = normal(4, 5) * 10
-for index, (factor, after) in enumerate(itertools.product((-2.3, 7, 0.5, 1e-3, 1e-30, 0), (True, False))):
+for index, (factor, after) in enumerate(
+    itertools.product((-2.3, 7, 0.5, 1e-3, 1e-30, 0), (True, False))
+):
     attrs = {"scale": factor, "bias": -1.25, "bias_after_scale": after}
     outputs = {"Out": factor * x - 1.25 if after else factor * (x - 1.25)}
     add("scale", str(index), {"X": x}, outputs, attrs, ["X"])
@@ -131,7 +133,13 @@ for (name, attrs), layout in itertools.product(WINDOWS.items(), ("NCHW", "NHWC")
 for kind in ("max", "avg"):
     attrs = {"pooling_type": kind, "ksize": [1, 1], "global_pooling": True}
     twin("pool2d", f"global_{kind}", {"X": normal(2, 3, 5, 7)}, attrs)
-twin("conv2d", "no_images", {"Input": normal(0, 2, 4, 4), "Filter": normal(3, 2, 2, 2)}, {}, ["Output"])
+twin(
+    "conv2d",
+    "no_images",
+    {"Input": normal(0, 2, 4, 4), "Filter": normal(3, 2, 2, 2)},
+    {},
+    ["Output"],
+)
 x = np.array([[1.0, 3, 5, 5], [3, 2, 5, 5]]).reshape(1, 1, 2, 4)
 winners = np.array([[0, 1], [1, 0], [0, 0], [0, 0]]).reshape(1, 1, 4, 2).astype(bool)
 outputs = {"Out": np.array([[[[3.0, 5]]]]), "One_hot_tensor": winners}
@@ -153,7 +161,15 @@ for name, (shape, spread, attrs) in {
 variances = np.ldexp(1.3, np.arange(-12, 20))
 inputs = {"X": fixed(np.sqrt(variances))[None], "Scale": np.ones(32), "Bias": np.zeros(32)}
 inputs |= {"Mean": np.zeros(32), "Variance": fixed(variances)}
-twin("batch_norm", "every_variance", inputs, {"is_test": True, "epsilon": 2**-16}, ["Y"], [], atol=2e-4)
+twin(
+    "batch_norm",
+    "every_variance",
+    inputs,
+    {"is_test": True, "epsilon": 2**-16},
+    ["Y"],
+    [],
+    atol=2e-4,
+)
 
 for name, (shape, axis, spread) in {
     "rows": ((6, 10), -1, 3),
@@ -170,9 +186,20 @@ for name, (shape, axis, spread) in {
         (soft, -(soft * logs).sum(axis, keepdims=True), ["Loss"]),
         (classes.astype(float), -np.take_along_axis(logs, classes, axis), ["Loss", "Softmax"]),
     ):
-        inputs, outputs = {"Logits": logits, "Label": label}, {"Loss": loss, "Softmax": np.exp(logs)}
+        inputs, outputs = (
+            {"Logits": logits, "Label": label},
+            {"Loss": loss, "Softmax": np.exp(logs)},
+        )
         attrs = {"axis": axis, "soft_label": label is soft}
-        add("softmax_with_cross_entropy", f"{name}_{label is soft}", inputs, outputs, attrs, ["Logits"], of)
+        add(
+            "softmax_with_cross_entropy",
+            f"{name}_{label is soft}",
+            inputs,
+            outputs,
+            attrs,
+            ["Logits"],
+            of,
+        )
 logits = np.array([[1, 3, -2, 4], [-1, -2, -3, 0], [1000, 3000, 0, 0], [2**-10, 0, 0, 2**-10]])
 inputs = {"Logits": logits, "Label": np.eye(4)[[1, 0, 0, 3]]}
 shares = np.maximum(logits, 0) / np.maximum(np.maximum(logits, 0).sum(1, keepdims=True), 1e-9)
@@ -185,7 +212,13 @@ outputs = {"Out": np.logaddexp(0, x) - x * label, "Sigmoid": 0.5 + 0.5 * np.tanh
 add("sigmoid_cross_entropy_with_logits", "wide", {"X": x, "Label": label}, outputs, grad=["X"])
 
 table, ids = normal(6, 4), random.integers(0, 6, (3, 5))
-add("lookup_table_v2", "rows", {"W": table, "Ids": np.eye(6)[ids[0]]}, {"Out": table[ids[0]]}, grad=["W"])
+add(
+    "lookup_table_v2",
+    "rows",
+    {"W": table, "Ids": np.eye(6)[ids[0]]},
+    {"Out": table[ids[0]]},
+    grad=["W"],
+)
 outputs = {"Out": table[ids] * (ids != ids[0, 0])[..., None]}
 attrs = {"padding_idx": int(ids[0, 0])}
 add("lookup_table_v2", "padding", {"W": table, "Ids": np.eye(6)[ids]}, outputs, attrs, ["W"])
@@ -200,7 +233,9 @@ def gru(x, lengths, h0, weight, bias, activation, is_reverse, origin_mode):
             given = x[row] + bias[0]
             gates = 1 / (1 + np.exp(-given[: 2 * size] - state @ of_gates.reshape(size, -1)))
             update, reset = np.split(gates, 2)
-            fresh = activate[activation](given[2 * size :] + reset * state @ of_candidate.reshape(size, size))
+            fresh = activate[activation](
+                given[2 * size :] + reset * state @ of_candidate.reshape(size, size)
+            )
             kept = update if origin_mode else 1 - update
             hidden[row] = state = kept * state + (1 - kept) * fresh
     return hidden
@@ -218,7 +253,15 @@ for activation, gate, is_reverse, origin_mode in (
         h0, bias = 0 * inputs.pop("H0"), 0 * inputs.pop("Bias")
     attrs = {"activation": activation, "is_reverse": is_reverse, "origin_mode": origin_mode}
     outputs = {"Hidden": (gru(x, lengths, h0, weight, bias, **attrs), [lengths])}
-    add("gru", activation, inputs, outputs, {**attrs, "gate_activation": gate}, list(inputs), atol=3e-4)
+    add(
+        "gru",
+        activation,
+        inputs,
+        outputs,
+        {**attrs, "gate_activation": gate},
+        list(inputs),
+        atol=3e-4,
+    )
 
 inputs = {"Param": normal(5, 7), "Grad": normal(5, 7) * 100, "LearningRate": np.array([3e-4])}
 twin("sgd", "small_rate", inputs, {}, ["ParamOut"], [])
@@ -231,19 +274,36 @@ for name, (step, first, second) in {"first": (1, 0, 0), "later": (20, 1, 1)}.ite
 tensors = {"Beta1Tensor": np.array([0.8]), "Beta2Tensor": np.array([0.9])}
 twin("adam", "tensors", inputs | tensors, {"epsilon": 1e-4}, ADAM, [])
 
-low, high, means, counts = -positive(3, 5), positive(3, 5) * 1e6, normal(3, 5) * 100, np.array([7.0, 1e6, 3e5])
-inputs = {"Min": low, "Max": high, "Mean": means, "SampleNum": counts, "TotalNum": counts.sum(keepdims=True)}
+low, high, means, counts = (
+    -positive(3, 5),
+    positive(3, 5) * 1e6,
+    normal(3, 5) * 100,
+    np.array([7.0, 1e6, 3e5]),
+)
+inputs = {
+    "Min": low,
+    "Max": high,
+    "Mean": means,
+    "SampleNum": counts,
+    "TotalNum": counts.sum(keepdims=True),
+}
 outputs = {"Range": high.max(0) - low.min(0), "MeanOut": counts @ means / counts.sum()}
 add("mean_normalize", "owners", inputs, outputs)
 
 
 def metrics(hits, false_alarms, misses):
-    ratios = [hits, hits, 2 * hits] / np.maximum([hits + false_alarms, hits + misses, 2 * hits + false_alarms + misses], 1)
+    ratios = [hits, hits, 2 * hits] / np.maximum(
+        [hits + false_alarms, hits + misses, 2 * hits + false_alarms + misses], 1
+    )
     return ratios * 2**16
 
 
 for name, threshold in {"some": 0.6, "none": 2}.items():
-    scores, truth, before = fixed(random.random(100)), random.random(100) < 0.5, np.array([5e6, 2e6, 0])
+    scores, truth, before = (
+        fixed(random.random(100)),
+        random.random(100) < 0.5,
+        np.array([5e6, 2e6, 0]),
+    )
     claimed = scores > threshold
     counts = np.array([claimed & truth, claimed & ~truth, ~claimed & truth]).sum(1)
     outputs = {"BatchMetrics": metrics(*counts), "AccumMetrics": metrics(*(counts + before))}
@@ -276,7 +336,9 @@ class TestLazyShares(mpc.OpTest):
 
     def test_a_wrong_output_fails(self):
         self.outputs["Output"][:, 1, 2, 0, 1] += 50
-        with pytest.raises(AssertionError, match=r"differs in 1 of 108 elements. At \[1, 2, 0, 1\]"):
+        with pytest.raises(
+            AssertionError, match=r"differs in 1 of 108 elements. At \[1, 2, 0, 1\]"
+        ):
             self.check_output(atol=1e-3)
 
     def test_a_gradient_that_is_off_by_a_tenth_fails_whatever_the_test_allows(self):
@@ -285,7 +347,9 @@ class TestLazyShares(mpc.OpTest):
         right = np.broadcast_to(right, (6, 3, 3, 3))
         self.check_grad(["Filter"], "Output", user_defined_grads=[right])
         with pytest.raises(AssertionError, match="the gradient of Filter differs"):
-            self.check_grad(["Filter"], "Output", max_relative_error=5, user_defined_grads=[1.1 * right])
+            self.check_grad(
+                ["Filter"], "Output", max_relative_error=5, user_defined_grads=[1.1 * right]
+            )
 
 
 def shares(*shape):
@@ -295,7 +359,11 @@ def shares(*shape):
 @pytest.mark.parametrize(
     ("op_type", "arguments", "message"),
     [
-        ("mpc_relu", {"X": np.zeros((3, 4), "int64")}, r"two shares along axis 0, but got int64\[3, 4\]"),
+        (
+            "mpc_relu",
+            {"X": np.zeros((3, 4), "int64")},
+            r"two shares along axis 0, but got int64\[3, 4\]",
+        ),
         ("mpc_relu", {"X": np.zeros((2, 4))}, "int64.*float64"),
         ("mpc_relu", {"X": shares(4)}, "needs three parties"),
         ("mpc_mul", {"X": shares(3, 4), "Y": shares(5, 6)}, "cannot multiply.*secrets'"),
@@ -305,7 +373,11 @@ def shares(*shape):
         ("mpc_scale", {"X": shares(1), "bias": 1e30}, "outside the fixed-point range"),
         ("mpc_share", {"X": np.zeros(1), "party": 3}, "0, 1 or 2, but got 3"),
         ("mpc_lookup_table_v2", {"W": shares(5, 2), "Ids": shares(3, 1)}, "one-hot"),
-        ("mpc_softmax_with_cross_entropy", {"Logits": shares(3, 4), "Label": shares(3, 2)}, "like Logits"),
+        (
+            "mpc_softmax_with_cross_entropy",
+            {"Logits": shares(3, 4), "Label": shares(3, 2)},
+            "like Logits",
+        ),
     ],
 )
 def test_bad_input_is_named(op_type, arguments, message):

@@ -47,7 +47,9 @@ def run(build, values=VALUES[:8]):
 )
 def test_a_party_with_another_program_gives_the_others_an_error(odd, message):
     usual = run(lambda x: x * x + x)
-    results = mpc.Simulation(timeout=0.5 if "nothing" in message else 60).each(lambda role: outcome(odd if role == 1 else usual))
+    results = mpc.Simulation(timeout=0.5 if "nothing" in message else 60).each(
+        lambda role: outcome(odd if role == 1 else usual)
+    )
     for role in (0, 2):
         with pytest.raises(RuntimeError, match=message):
             raise RuntimeError(results[role])
@@ -58,7 +60,10 @@ def test_public_values_that_differ_are_noticed(exe):
     result, words = x < fluid.data("bound", [1]), mpc.make_shares([1, 2])
 
     def play(role):
-        exe.run(feed={"x": mpc.get_shares(words, role), "bound": [float(role == 2)]}, fetch_list=[result])
+        exe.run(
+            feed={"x": mpc.get_shares(words, role), "bound": [float(role == 2)]},
+            fetch_list=[result],
+        )
 
     with pytest.raises(ValueError, match="same fetches and public values"):
         mpc.Simulation().each(play)
@@ -68,7 +73,9 @@ def test_nobody_gets_a_secret_whose_shares_disagree(exe):
     result, words = mpc.layers.reveal(mpc.data("x", [3])), mpc.make_shares([1, 2, 3])
     shares = [mpc.get_shares(words, role) for role in range(3)]
     shares[0][1, 2] += 1
-    results = mpc.Simulation().each(lambda role: outcome(exe.run, None, {"x": shares[role]}, [result]))
+    results = mpc.Simulation().each(
+        lambda role: outcome(exe.run, None, {"x": shares[role]}, [result])
+    )
     assert "disagree at element 2" in results[2]
     assert all(text.startswith("StateError") for text in results[:2])
 
@@ -132,7 +139,9 @@ def test_a_stranger_is_turned_away_and_the_parties_still_meet(keys):
                 time.sleep(0.01)
         return work()
 
-    np.testing.assert_allclose(in_processes(play, [keys] * 3, endpoints=endpoints), [VALUES[:8]] * 3, atol=1e-4)
+    np.testing.assert_allclose(
+        in_processes(play, [keys] * 3, endpoints=endpoints), [VALUES[:8]] * 3, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("fault", ["a new key", "party 2's key"])
@@ -152,7 +161,13 @@ def test_a_wrong_certificate_ends_all_three(keys, tmp_path, fault):
     assert any("certificate" in text for text in results), results
 
 
-@pytest.mark.parametrize(("stop", "timeout", "message"), [(lambda: os._exit(1), 60, "dropped out|takes no more"), (lambda: time.sleep(5), 3, "sent nothing .* within 3 s")])
+@pytest.mark.parametrize(
+    ("stop", "timeout", "message"),
+    [
+        (lambda: os._exit(1), 60, "dropped out|takes no more"),
+        (lambda: time.sleep(5), 3, "sent nothing .* within 3 s"),
+    ],
+)
 def test_a_party_that_dies_or_stalls_gives_the_others_an_error(keys, stop, timeout, message):
     work = run(lambda x: x * x)
 
@@ -174,7 +189,10 @@ def test_a_party_that_never_comes_is_named(keys):
 
 
 @pytest.mark.parametrize("file", ["party0.key", "party1.crt"])
-@pytest.mark.parametrize("content", [None, b"", b"\xff\xfe", b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"])
+@pytest.mark.parametrize(
+    "content",
+    [None, b"", b"\xff\xfe", b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----"],
+)
 def test_a_damaged_key_file_is_named(keys, file, content):
     (keys / file).unlink()
     if content is not None:
@@ -226,7 +244,8 @@ class TestNetwork(test_op_base.TestOpBase):
 
     def test_party_0s_weights_are_used(self):
         results, words = multiprocessing.SimpleQueue(), aby3.make_shares([[1, 2, 3], [-1, 0, 0]])
-        self.assertEqual(self.multi_party_run(target=self.party, words=words, results=results), (True,))
+        ended = self.multi_party_run(target=self.party, words=words, results=results)
+        self.assertEqual(ended, (True,))
         shares = dict(results.get() for _ in range(3))
         self.assertEqual(aby3.reconstruct([shares[role] for role in range(3)]).tolist(), [[3], [0]])
         self.assertEqual(op_test.OpTest.lazy_share(1.0)[0], mpc_data_utils.aby3_one_share)
@@ -239,8 +258,23 @@ class TestNetwork(test_op_base.TestOpBase):
 
 def test_a_test_written_for_paddlefl_runs_with_the_users_own_keys(tmp_path):
     (tmp_path / "test_network.py").write_text(PADDLEFL_TEST)
-    settings = {"XDG_CACHE_HOME": str(tmp_path), "ENDPOINTS": ";".join(free_endpoints()), "OARLOCK_MPC_KEYS": ""}
+    settings = {
+        "XDG_CACHE_HOME": str(tmp_path),
+        "ENDPOINTS": ";".join(free_endpoints()),
+        "OARLOCK_MPC_KEYS": "",
+    }
     command = [sys.executable, "-m", "oarlock", "compat", "test_network.py"]
-    result = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True)
+    result = subprocess.run(
+        command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True
+    )
     assert result.returncode == 0 and "Ran 2 tests" in result.stderr, result.stderr
     assert stat.S_IMODE((tmp_path / "oarlock/mpc-keys").stat().st_mode) == 0o700
+
+
+def test_the_example_runs(keys, pytestconfig):
+    script = pytestconfig.rootpath / "examples/three_parties.py"
+    options = ["--endpoints", ";".join(free_endpoints()), "--keys", keys]
+    commands = [[sys.executable, script, str(role), *options] for role in range(3)]
+    parties = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
+    said = [party.communicate(timeout=120)[0] for party in parties]
+    assert said == [f"party {role} learns the slopes 2.00 and -1.00\n" for role in range(3)]

@@ -1,7 +1,7 @@
 """What one party receives is uniform whatever the secret, and new in each run."""
 
-import subprocess
 import shutil
+import subprocess
 
 import numpy as np
 import pytest

@@ -55,7 +55,10 @@ class Aby3DataUtils:
     @staticmethod
     def save_shares(share_reader: _Reader, part_name: AnyPath) -> None:
         """Writes each party's part of what `make_shares` gave to `<part_name>.part<role>`."""
-        with drafting([_part(part_name, role) for role in ROLES]) as drafts, contextlib.ExitStack() as stack:
+        with (
+            drafting([_part(part_name, role) for role in ROLES]) as drafts,
+            contextlib.ExitStack() as stack,
+        ):
             files = [stack.enter_context(draft.open("xb")) for draft in drafts.values()]
             for shares in share_reader():
                 for role, file in enumerate(files):
@@ -65,7 +68,7 @@ class Aby3DataUtils:
     def load_shares(
         part_name: AnyPath, id: int, shape: Sequence[int], append_share_dim: bool = True
     ) -> _Reader:
-        """A reader of one party's `[2, *shape]`. The file has no header that would tell the shape."""
+        """A reader of one party's `[2, *shape]`. The file does not tell the shape."""
         path, sizes = _part(part_name, id), [2, *shape] if append_share_dim else [*shape]
         if min(sizes, default=0) < 1:
             raise InvalidValueError(f"the sizes of shares must be positive, but got {sizes}")
@@ -131,7 +134,9 @@ class Aby3DataUtils:
         inference: bool = False,
     ) -> Any:
         """Loads one party's folder as the main program, or returns (program, feeds, targets)."""
-        program, feeds, targets = fluid.io.load_inference_model(mpc_model_dir, exe, mpc_model_filename)
+        program, feeds, targets = fluid.io.load_inference_model(
+            mpc_model_dir, exe, mpc_model_filename
+        )
         if inference:
             return program, feeds, targets
         switch_main_program(program)
@@ -146,7 +151,9 @@ class Aby3DataUtils:
     ) -> None:
         """Saves a plain or secure program whole, with its optimizer and all its values."""
         file = Path(model_dir, model_filename or _MODEL)
-        write_all(_models.model_files(program or default_main_program(), fluid.global_scope(), file))
+        write_all(
+            _models.model_files(program or default_main_program(), fluid.global_scope(), file)
+        )
 
 
 def get_datautils(protocol_name: str) -> Aby3DataUtils:

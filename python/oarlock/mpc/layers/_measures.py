@@ -10,7 +10,9 @@ def square_error_cost(input: Variable, label: Variable) -> Variable:
     return square(elementwise_sub(input, label))
 
 
-def sigmoid_cross_entropy_with_logits(x: Variable, label: Variable, name: str | None = None) -> Variable:
+def sigmoid_cross_entropy_with_logits(
+    x: Variable, label: Variable, name: str | None = None
+) -> Variable:
     """The loss of each element. For the predictions, see `sigmoid`."""
     op_type = "sigmoid_cross_entropy_with_logits"
     return SecureLayer(op_type, name).call(op_type, {"X": x, "Label": label})
@@ -43,11 +45,15 @@ def mean_normalize(
     return outputs["Range"], outputs["MeanOut"]
 
 
-def precision_recall(input: Variable, label: Variable, threshold: float = 0.5) -> tuple[Variable, Variable]:
+def precision_recall(
+    input: Variable, label: Variable, threshold: float = 0.5
+) -> tuple[Variable, Variable]:
     """Tells all parties precision, recall and F1, of this batch and of all so far, times 2^16."""
     layer = SecureLayer("precision_recall")
     name = unique_name.generate(f"{layer.name}.counts")
     counts = layers.create_global_var([2, 3], 0, "int64", persistable=True, name=name)
     inputs = {"Predicts": input, "Labels": label, "StatesInfo": counts}
-    outputs = layer.append("precision_recall", inputs, {"threshold": threshold}, AccumStatesInfo=counts)
+    outputs = layer.append(
+        "precision_recall", inputs, {"threshold": threshold}, AccumStatesInfo=counts
+    )
     return outputs["BatchMetrics"], outputs["AccumMetrics"]

@@ -1,10 +1,8 @@
 """The layers of neural networks."""
 
-import math
 from collections.abc import Sequence
 
 from oarlock._dtypes import DType
-from oarlock.errors import InvalidValueError
 from oarlock.fluid._variable import Variable
 from oarlock.fluid.initializer import Constant, Initializer
 from oarlock.fluid.layers._helper import scalar
@@ -32,7 +30,9 @@ def create_mpc_parameter(
     """A secret parameter of this shape."""
     _require_int64(dtype, "create_mpc_parameter")
     layer = SecureLayer("create_parameter")
-    return layer.parameter(name if attr is None else attr, shape, dtype, default_initializer, is_bias)
+    return layer.parameter(
+        name if attr is None else attr, shape, dtype, default_initializer, is_bias
+    )
 
 
 def fc(
@@ -125,7 +125,9 @@ def batch_norm(
         is_test=is_test, epsilon=epsilon, data_layout=data_layout, use_global_stats=use_global_stats
     )
     running = {"MeanOut": inputs["Mean"], "VarianceOut": inputs["Variance"]}
-    return layer.activate(layer.append("batch_norm", {"X": input, **inputs}, attrs, **running)["Y"], act)
+    return layer.activate(
+        layer.append("batch_norm", {"X": input, **inputs}, attrs, **running)["Y"], act
+    )
 
 
 def dynamic_gru(
@@ -139,7 +141,7 @@ def dynamic_gru(
     h_0: Variable | None = None,
     origin_mode: bool = False,
 ) -> Variable:
-    """From `[rows, 2, 3 * size]` with a LoD to `[rows, 2, size]`. `h_0` is `[2, sequences, size]`."""
+    """From `[rows, 2, 3 * size]` with a LoD to `[rows, 2, size]`. `h_0` is `[2, n, size]`."""
     layer = SecureLayer("gru")
     inputs = {"Input": input, "H0": h_0, "Weight": layer.parameter(param_attr, [size, 3 * size])}
     inputs["Bias"] = layer.bias(bias_attr, [1, 3 * size], "int64")
