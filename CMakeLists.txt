@@ -3,6 +3,8 @@ project(oarlock LANGUAGES CXX)
 
 option(OARLOCK_DEVELOP "Build the C++ tests, and put the extension into the source tree" OFF)
 option(OARLOCK_CCACHE "Compile through ccache where it is installed" ON)
+set(OARLOCK_PACKAGE ${PROJECT_SOURCE_DIR}/python/oarlock CACHE PATH "Where OARLOCK_DEVELOP puts it")
+set(OARLOCK_SANITIZE "" CACHE STRING "What to pass to -fsanitize")
 set(OARLOCK_DEPS "$ENV{OARLOCK_DEPS}" CACHE PATH "A prefix made by cmake/dependencies.py")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,13 +29,19 @@ include(cmake/dependencies.cmake)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 include_directories(${PROJECT_SOURCE_DIR})
+set(kernel_optimization "$<$<CONFIG:Release>:-O2>;-ftree-vectorize")
+if(OARLOCK_SANITIZE)
+  add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -g1 -w -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${OARLOCK_SANITIZE})
+  set(kernel_optimization "")
+endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS platform/*.cc framework/*.cc operators/*.cc)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/cpu/*.cc kernels/mkldnn/*.cc kernels/mpc/*.cc)
 # The -fno flags change no result; they let loops with square roots and selects be vectorized.
 # Integers wrap, as NumPy's do.
 set_source_files_properties(${kernel_sources} PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>;-ftree-vectorize;-fno-math-errno;-fno-trapping-math;-fwrapv")
+  COMPILE_OPTIONS "${kernel_optimization};-fno-math-errno;-fno-trapping-math;-fwrapv")
 set_source_files_properties(platform/parallel.cc PROPERTIES COMPILE_OPTIONS -fopenmp)
 
 oarlock_compile_proto(framework/program.proto proto_source)
@@ -57,10 +65,10 @@ target_link_libraries(example_plugin PRIVATE oarlock_deps)
 
 if(OARLOCK_DEVELOP)
   set_target_properties(example_plugin PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock/lib)
+    LIBRARY_OUTPUT_DIRECTORY ${OARLOCK_PACKAGE}/lib)
   set_target_properties(_core PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/oarlock)
-  set(config_folder ${PROJECT_SOURCE_DIR}/python/oarlock/lib/cmake/oarlock)
+    LIBRARY_OUTPUT_DIRECTORY ${OARLOCK_PACKAGE})
+  set(config_folder ${OARLOCK_PACKAGE}/lib/cmake/oarlock)
   configure_file(cmake/oarlock-config.cmake ${config_folder}/oarlock-config.cmake COPYONLY)
   file(CONFIGURE OUTPUT ${config_folder}/checkout.cmake @ONLY CONTENT [[
 set(oarlock_include "@PROJECT_SOURCE_DIR@")
@@ -85,6 +93,8 @@ install(TARGETS _core DESTINATION oarlock)
 install(TARGETS oarlock example_plugin DESTINATION oarlock/lib)
 install(FILES ${OARLOCK_RUNTIME_LIBRARIES} DESTINATION oarlock/lib)
 install(DIRECTORY ${OARLOCK_PREFIX}/licenses DESTINATION oarlock/lib)
+file(GLOB pybind11_licence ${pybind11_DIR}/../../../../pybind11-*.dist-info/licenses/LICENSE)
+install(FILES ${pybind11_licence} DESTINATION oarlock/lib/licenses/pybind11)
 install(FILES cmake/oarlock-config.cmake DESTINATION oarlock/lib/cmake/oarlock)
 # What an op outside the tree may include: the headers that need no third-party library.
 install(DIRECTORY platform framework operators DESTINATION oarlock/include

@@ -1,3 +1,5 @@
+#include <google/protobuf/stubs/common.h>
+
 #include <algorithm>
 #include <climits>
 #include <cmath>
@@ -86,6 +88,21 @@ List ListOf(const Field& field) {
   return List(field.begin(), field.end());
 }
 
+const std::string& Name(const std::string& text) {
+  OARLOCK_CHECK(google::protobuf::internal::IsStructurallyValidUTF8(text),
+                "expected names in UTF-8, but got '", text, "'");
+  return text;
+}
+
+NamesBySlot ReadSlots(const google::protobuf::RepeatedPtrField<proto::Slot>& in) {
+  NamesBySlot slots;
+  for (const auto& slot : in) {
+    Strings& names = slots[Name(slot.parameter())] = {};
+    for (const std::string& name : slot.arguments()) names.push_back(Name(name));
+  }
+  return slots;
+}
+
 Attribute ReadScalar(const proto::Scalar& in) {
   OARLOCK_CHECK(kScalarBool <= in.type() && in.type() <= kScalarFloat,
                 "expected a real number as an attribute, but got the scalar type ", in.type());
@@ -163,13 +180,9 @@ void WriteOp(const OpDesc& op, proto::Op& out) {
 }
 
 OpDesc ReadOp(const proto::Op& in) {
-  OpDesc op{.type = in.type()};
-  for (const auto& slot : in.inputs())
-    op.inputs[slot.parameter()] = ListOf<Strings>(slot.arguments());
-  for (const auto& slot : in.outputs())
-    op.outputs[slot.parameter()] = ListOf<Strings>(slot.arguments());
+  OpDesc op{Name(in.type()), ReadSlots(in.inputs()), ReadSlots(in.outputs())};
   for (const auto& attr : in.attrs())
-    op.attrs.insert_or_assign(attr.name(), ReadAttribute(attr, op.type));
+    op.attrs.insert_or_assign(Name(attr.name()), ReadAttribute(attr, op.type));
   return op;
 }
 
@@ -199,7 +212,7 @@ void WriteVar(const VarDesc& var, proto::Var& out) {
 }
 
 VarDesc ReadVar(const proto::Var& in) {
-  VarDesc var{.name = in.name(),
+  VarDesc var{.name = Name(in.name()),
               .persistable = in.persistable(),
               .stop_gradient = in.stop_gradient(),
               .is_parameter = in.is_parameter(),

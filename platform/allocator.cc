@@ -1,5 +1,6 @@
 #include "platform/allocator.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -87,6 +88,10 @@ size_t CachingHostAllocator::cached_bytes() const {
 CachingHostAllocator& HostAllocator() {
   // Never destroyed: Python may free a tensor after static destructors have run.
   static auto* allocator = new CachingHostAllocator;
+  // A forked child would find the lock held for ever by a thread that it lacks.
+  constexpr auto kUnlock = [] { allocator->mutex_.unlock(); };
+  [[maybe_unused]] static const int handlers =
+      pthread_atfork([] { allocator->mutex_.lock(); }, kUnlock, kUnlock);
   return *allocator;
 }
 

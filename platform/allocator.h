@@ -39,6 +39,8 @@ class CachingHostAllocator final : public Allocator {
   size_t cached_bytes() const;
 
  private:
+  friend CachingHostAllocator& HostAllocator();
+
   mutable std::mutex mutex_;
   std::multimap<size_t, void*> cache_;
   size_t cached_bytes_ = 0;

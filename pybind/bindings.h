@@ -42,6 +42,11 @@ struct OpHandle {
   std::shared_ptr<OpDesc> desc;
 };
 
+// It may quote a damaged file, whose bytes need not be UTF-8.
+inline py::object Text(const std::string& bytes) {
+  return py::bytes(bytes).attr("decode")("utf-8", "backslashreplace");
+}
+
 // A name from one of the package's Python modules.
 inline py::object FromPackage(const char* module, const char* name) {
   return py::module_::import(module).attr(name);

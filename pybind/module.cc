@@ -1,6 +1,9 @@
 // The module oarlock._core: errors, settings, scopes and the two ways to run ops.
 #include <cxxabi.h>
+#include <pthread.h>
 #include <unistd.h>
+
+#include <atomic>
 
 #include "framework/executor.h"
 #include "framework/profiler.h"
@@ -23,8 +26,7 @@ void TranslateError(std::exception_ptr thrown) {  // NOLINT(performance-unnecess
   try {
     std::rethrow_exception(std::move(thrown));
   } catch (const Error& error) {
-    // A message may quote the bytes of a damaged file.
-    const py::object message = py::bytes(error.what()).attr("decode")("utf-8", "backslashreplace");
+    const py::object message = Text(error.what());
     const py::object type =
         FromPackage("oarlock.errors", "_BY_KIND")[py::int_(static_cast<int>(error.kind()))];
     const py::object raised = type(message);
@@ -40,7 +42,7 @@ void TranslateError(std::exception_ptr thrown) {  // NOLINT(performance-unnecess
 void WarnInPython(const std::string& message) {
   const py::gil_scoped_acquire gil;
   FromPackage("oarlock._origin",
-              "warn")(py::bytes(message).attr("decode")("utf-8", "backslashreplace"));
+              "warn")(Text(message));
 }
 
 void CheckSignals() {
@@ -48,9 +50,25 @@ void CheckSignals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
+// A run may hold locks, and leave parameters half updated. If another thread's was under way when
+// this process was forked, neither will ever be put right.
+std::atomic<int> runs_of_all_threads = 0;
+thread_local int own_runs = 0;
+bool was_forked_amid_a_run = false;
+
+void NoteFork() { was_forked_amid_a_run |= runs_of_all_threads.exchange(own_runs) > own_runs; }
+
+void RequireSoundProcess() {
+  OARLOCK_CHECK_AS(kState, !was_forked_amid_a_run,
+                   "this process was forked while another thread was running ops, so it can run "
+                   "none. Fork between runs, or use multiprocessing's 'spawn'");
+}
+
 // An interpreter that is exiting ends a daemon thread that asks for the GIL, by unwinding it. The
 // frames above hold Python objects, so the thread waits here for the process to end.
 constexpr auto kWithoutGil = [](FunctionRef<void()> work) {
+  ++runs_of_all_threads;
+  ++own_runs;
   PyThreadState* const state = PyEval_SaveThread();
   std::exception_ptr failure;
   try {
@@ -65,6 +83,8 @@ constexpr auto kWithoutGil = [](FunctionRef<void()> work) {
   } catch (const abi::__forced_unwind&) {
     while (true) pause();
   }
+  --runs_of_all_threads;
+  --own_runs;
   if (failure) std::rethrow_exception(failure);
 };
 
@@ -195,6 +215,7 @@ py::tuple RunProgram(Executor& executor, const Program& program, Scope& scope, c
     const std::string name = py::str(key);
     feeds.emplace(name, FeedValue(name, value));
   }
+  RequireSoundProcess();
   Executor::Result result = executor.Run(program, scope, feeds, fetches, kWithoutGil);
   py::list fetched;
   for (Variable& value : result.fetched) {
@@ -242,6 +263,7 @@ class OperatorHandle {
     }
     const Place chosen = PlaceFrom(place);
     place_ = {};
+    RequireSoundProcess();
     report_ = op_.Run(scope, chosen, kWithoutGil);
     name_ = py::getattr(place, name_key_);
     device_ = py::getattr(place, device_key_);
@@ -367,6 +389,7 @@ PYBIND11_MODULE(_core, module) {
   BindModels(module);
   BindLowering(module);
   BindNumpyConversions(module);
+  pthread_atfork(nullptr, nullptr, NoteFork);
   BindRanks(module);
   BindParties(module);
   BindExtensions(module);

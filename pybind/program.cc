@@ -285,6 +285,12 @@ py::object AttributeToPython(const Attribute& attribute) {
       []<class T>(const T& value) -> py::object {
         if constexpr (std::is_same_v<T, BlockIndex>) {
           return py::int_(value.index);
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          return Text(value);
+        } else if constexpr (std::is_same_v<T, Strings>) {
+          py::list texts;
+          for (const std::string& text : value) texts.append(Text(text));
+          return texts;
         } else {
           return py::cast(value);
         }

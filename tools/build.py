@@ -55,8 +55,12 @@ def build(*targets: str) -> None:
         say("configuring; the first build takes a few minutes")
         # An attempt that failed may have cached the compiler that made it fail.
         configure(ROOT, BUILD, "--fresh")
+    build_in(BUILD, *targets)
+
+
+def build_in(tree: Path, *targets: str) -> None:
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(cores())
-    if status(BIN / "ninja", "-C", BUILD, "-j", jobs, *targets) != 0:
+    if status(BIN / "ninja", "-C", tree, "-j", jobs, *targets) != 0:
         raise DevError("the build failed")
 
 

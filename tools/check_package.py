@@ -12,10 +12,11 @@ from pathlib import Path
 
 from tools import environment
 from tools.build import compiler
-from tools.shell import PYTHON, ROOT, run, say
+from tools.shell import PYTHON, ROOT, DevError, run, say
 
 _PIP = (PYTHON, "-m", "pip")
 _CPU_ONLY = "-Ccmake.define.OARLOCK_CUDA=OFF"
+_MOST_BYTES = 60e6
 
 
 def _wheel(scratch: Path, env: dict[str, str]) -> str:
@@ -24,6 +25,8 @@ def _wheel(scratch: Path, env: dict[str, str]) -> str:
     (ROOT / "dist").mkdir(exist_ok=True)
     shutil.copy(wheel, ROOT / "dist")
     say(f"built dist/{wheel.name}, {wheel.stat().st_size / 1e6:.0f} MB")
+    if wheel.stat().st_size >= _MOST_BYTES:
+        raise DevError(f"the wheel must stay under {_MOST_BYTES / 1e6:.0f} MB")
     return str(wheel)
 
 

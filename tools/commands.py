@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from tools import check_package, environment, lint
+from tools import check_package, environment, lint, sanitize
 from tools.build import build, has_target
 from tools.gpu_check import command as gpu_check
 from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, cores, say, status
@@ -51,6 +51,19 @@ def _lint(arguments: list[str]) -> int:
     return lint.main(arguments)
 
 
+def _sanitize(arguments: list[str]) -> int:
+    """run tests and checks under the address, undefined-behaviour and thread sanitizers"""
+    return sanitize.main(arguments)
+
+
+def _fuzz(arguments: list[str]) -> int:
+    """try malformed op calls and damaged files"""
+    build()
+    environment.install_group("test")
+    os.chdir(ROOT)
+    _become_python("-m", "tools.fuzz", *arguments)
+
+
 def _bench(arguments: list[str]) -> int:
     """measure speed and memory beside PyTorch and PaddlePaddle"""
     build()
@@ -73,6 +86,8 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "train": _train,
     "test": _test,
     "lint": _lint,
+    "sanitize": _sanitize,
+    "fuzz": _fuzz,
     "bench": _bench,
     "package": _package,
     "gpu-check": _gpu_check,

@@ -68,6 +68,29 @@ def check_headers(include: Path) -> None:
         oarlock.load_ops(source)
 
 
+def check_contents(package: Path) -> None:
+    """Types, and a licence for each library that is bundled or compiled in."""
+    # Those of GCC's runtimes stand together.
+    homes = {"dnnl": "onednn", "crypto": "openssl", "gomp": "gcc-libs", "quadmath": "gcc-libs"}
+    bundled = [
+        path.stem.removeprefix("liboarlock_") for path in package.glob("lib/liboarlock_*.so")
+    ]
+    licensed = [
+        path.name.removeprefix("lib")
+        for path in package.glob("lib/licenses/*")
+        if any(path.iterdir())
+    ]
+    needed = [
+        homes.get(name, name.removesuffix("-lite"))
+        for name in (*bundled, "dlpack", "eigen", "pybind11")
+    ]
+    lacking = [f"the licence of {name}" for name in needed if name not in licensed]
+    if lacking := lacking + [
+        name for name in ("py.typed", "_core.pyi") if not (package / name).exists()
+    ]:
+        sys.exit(f"the package lacks {', '.join(lacking)}")
+
+
 def main(checkout: Path) -> None:
     import oarlock
 
@@ -77,6 +100,7 @@ def main(checkout: Path) -> None:
     (extension,) = package.glob("_core*.so")
     if found := gpu_libraries(package):
         sys.exit(f"expected a package for the CPU alone, but it holds {', '.join(map(str, found))}")
+    check_contents(package)
     needed = set(needed_libraries(extension).values())
     if found := strays(loaded_libraries(), needed, package, checkout):
         sys.exit(f"the package is not self-contained; it uses {', '.join(map(str, found))}")

@@ -12,7 +12,7 @@ constexpr auto kBelow = [](auto a, auto b) { return a < b || (b != b && a == a);
 
 // Writes the positions of the first k elements of a strided line to the front of `order`.
 template <class T>
-void SortLine(const T* line, int64_t step, bool largest, int64_t k, std::span<int64_t> order) {
+void SortLine(const T* line, int64_t size, int64_t step, bool largest, int64_t k, std::span<int64_t> order) {
   const auto precedes = [&](int64_t i, int64_t j) {
     const T a = line[(largest ? j : i) * step];
     const T b = line[(largest ? i : j) * step];
@@ -20,7 +20,7 @@ void SortLine(const T* line, int64_t step, bool largest, int64_t k, std::span<in
   };
   if (k == 1) {
     int64_t best = 0;
-    for (int64_t i = 1; i < std::ssize(order); ++i) best = precedes(i, best) ? i : best;
+    for (int64_t i = 1; i < size; ++i) best = precedes(i, best) ? i : best;
     order[0] = best;
     return;
   }
@@ -35,16 +35,18 @@ Kernel PrepareArgTopK(PrepareContext& ctx) {
   const AxisSplit split(ctx.Input("X").shape, ctx.Int("axis"));
   const int64_t lines = split.outer * split.inner;
   const int64_t workers = std::clamp<int64_t>(8 * lines * split.size / kGrain, 1, NumThreads());
-  ctx.RequireScratch(ByteSize(DataType::kInt64, {workers, split.size}));
+  // The best alone needs one place, on a cache line of its own.
+  const int64_t room = ctx.Int("k") == 1 ? 8 : split.size;
+  ctx.RequireScratch(ByteSize(DataType::kInt64, {workers, room}));
   return [=, k = ctx.Int("k"), largest = ctx.Bool("largest")](const KernelContext& run) {
     const T* x = run.In<T>("X");
     auto* out = run.Out<int64_t>("Out");
     ParallelFor(workers, 1, [&](int64_t begin, int64_t end) {
-      const std::span order(run.Scratch<int64_t>() + begin * split.size, split.size);
+      const std::span order(run.Scratch<int64_t>() + begin * room, room);
       for (int64_t line = lines * begin / workers; line < lines * end / workers; ++line) {
         const int64_t outer = line / split.inner;
         const int64_t inner = line % split.inner;
-        SortLine(x + outer * split.size * split.inner + inner, split.inner, largest, k, order);
+        SortLine(x + outer * split.size * split.inner + inner, split.size, split.inner, largest, k, order);
         for (int64_t i = 0; i < k; ++i) out[(outer * k + i) * split.inner + inner] = order[i];
       }
     });

@@ -6,6 +6,7 @@ meets the file's data.
 
 import io
 import pickle
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from oarlock.errors import InvalidValueError
 
 class _DType:
     def __init__(self, code: Any, *_flags: Any) -> None:
-        self.dtype = np.dtype(code.decode() if isinstance(code, bytes) else str(code))
+        self.dtype = np.dtype(code.decode() if isinstance(code, bytes) else "" + code)
         if self.dtype.kind not in "biufc":
             raise ValueError(f"it holds an array of {self.dtype}, which is no number")
 
@@ -40,6 +41,18 @@ class _Array:
         self.value = _from_buffer(data, dtype, shape, "F" if is_fortran else "C")
 
 
+def _check_keys(keys: Iterable[Any]) -> None:
+    """Python hashes nested tuples without a limit on depth or time."""
+    for key in keys:
+        if isinstance(key, tuple) and any(isinstance(part, tuple) for part in key):
+            raise ValueError("it has nested tuples as a key")
+
+
+def _ordered_dict(pairs: Any = ()) -> dict[Any, Any]:
+    _check_keys(key for key, _ in pairs)
+    return dict(pairs)
+
+
 _STAND_INS: dict[str, Any] = {
     "numpy.dtype": _DType,
     "numpy.ndarray": _Array,
@@ -49,11 +62,38 @@ _STAND_INS: dict[str, Any] = {
     "_codecs.encode": lambda text, _: text.encode("latin-1"),
     "builtins.bytes": lambda: b"",
     "builtins.tuple": tuple,
-    "collections.OrderedDict": dict,
+    "collections.OrderedDict": _ordered_dict,
 }
 
 
-class _Unpickler(pickle.Unpickler):
+def _with_checked_keys(opcode: bytes, keys: slice) -> Callable[[Any], None]:
+    def load(unpickler: Any) -> None:
+        _check_keys(unpickler.stack[keys])
+        pickle._Unpickler.dispatch[opcode[0]](unpickler)
+
+    return load
+
+
+def _load_bytearray(unpickler: Any) -> None:
+    unpickler.append(unpickler.read(int.from_bytes(unpickler.read(8), "little")))
+
+
+class _Unpickler(pickle._Unpickler):
+    """The one in C takes as much memory as a length or an index asks, before it reads on."""
+
+    dispatch = pickle._Unpickler.dispatch | {
+        pickle.BYTEARRAY8[0]: _load_bytearray,
+        pickle.SETITEM[0]: _with_checked_keys(pickle.SETITEM, slice(-2, -1)),
+        **{
+            code[0]: _with_checked_keys(code, slice(0, None, 2))
+            for code in (pickle.SETITEMS, pickle.DICT)
+        },
+        **{
+            code[0]: _with_checked_keys(code, slice(None))
+            for code in (pickle.ADDITEMS, pickle.FROZENSET)
+        },
+    }
+
     def find_class(self, module: str, name: str) -> Any:
         key = f"{module}.{name}".replace("numpy._core", "numpy.core").replace(
             "__builtin__", "builtins"
@@ -80,4 +120,4 @@ def loads(content: bytes) -> Any:
     try:
         return _with_arrays(_Unpickler(io.BytesIO(content), encoding="latin-1").load(), {})
     except Exception as error:
-        raise InvalidValueError(f"expected a whole pickle of arrays, but {error}") from None
+        raise InvalidValueError(f"expected a whole pickle of arrays, but got {error!r}") from None

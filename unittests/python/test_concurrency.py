@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fluid_support import random, start, value_of
-from oarlock import fluid
+import oarlock
+from oarlock import fluid, onnx
 from oarlock.fluid import layers
 
 
@@ -23,11 +24,28 @@ def test_threads_share_an_executor_and_its_weights(exe):
     out = network()
     start(exe)
     batches = [random(size % 7 + 1, 4, 16, 16, seed=size) for size in range(120)]
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda x: exe.run(feed={"x": x}, fetch_list=[out])[0], batches))
     alone = fluid.Executor()
     for x, result in zip(batches, results):
         assert_allclose(result, alone.run(feed={"x": x}, fetch_list=[out])[0], atol=1e-6)
+
+
+def test_eight_threads_share_a_loaded_model_whose_bindings_come_and_go(exe):
+    x = fluid.data("x", [None, 16, None, None])
+    out = layers.reduce_mean(layers.conv2d(layers.conv2d(x, 32, 3, act="relu"), 16, 1), [2, 3])
+    start(exe)
+    model = onnx.load(onnx.export(out.block.program, None, "x", out))
+    batches = [random(n % 3 + 1, 16, n % 5 + 4, n % 7 + 3, seed=n) for n in range(160)]
+    before = oarlock.get_flags("FLAGS_binding_cache_size")
+    oarlock.set_flags({"FLAGS_binding_cache_size": 2})
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            results = list(pool.map(lambda batch: model.run([batch])[0], batches))
+    finally:
+        oarlock.set_flags(before)
+    for batch, result in zip(batches, results):
+        assert_allclose(result, exe.run(feed={"x": batch}, fetch_list=[out])[0], atol=1e-4)
 
 
 def test_threads_train_in_scopes_of_their_own(exe):
@@ -93,6 +111,26 @@ def test_a_forked_child_and_its_parent_go_on(exe):
     child.kill()
     assert child.exitcode == 0
     assert agrees()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_amid_another_threads_run_is_told_so(exe):
+    entered, forked = threading.Event(), threading.Event()
+    x = layers.ones([1], "float32")
+    out = x.block.create_var("out", [1], "float32")
+    layers.py_func(lambda x: (entered.set(), forked.wait(60), x)[-1], x, out)
+
+    def child():
+        with pytest.raises(RuntimeError, match="forked while another thread was running"):
+            oarlock.ops.relu(X=[1.0])
+
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(exe.run, fetch_list=[out])
+        assert entered.wait(60)
+        (process := multiprocessing.get_context("fork").Process(target=child)).start()
+        forked.set()
+        process.join(120)
+    assert (process.exitcode, result.result()) == (0, [1])
 
 
 EXITS_WHILE_RUNNING = """

@@ -69,7 +69,7 @@ def table_row(width: int, places: Sequence[str], result: OpResult) -> str:
 
 
 def _legal_in_xml(text: str) -> str:
-    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "?", text)
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
 
 
 def junit(results: Sequence[OpResult], request: Request) -> str:
@@ -85,8 +85,8 @@ def junit(results: Sequence[OpResult], request: Request) -> str:
             test = ElementTree.SubElement(suite, "testcase", classname=result.op_type, name=name)
             if failure:
                 told = ElementTree.SubElement(test, "failure")
-                told.set("message", _legal_in_xml(failure.message))
-                told.text = _legal_in_xml(details(result, request, [failure]))
+                told.set("message", failure.message)
+                told.text = details(result, request, [failure])
             elif result.skipped:
                 ElementTree.SubElement(test, "skipped", message=result.skipped)
         if result.unexercised:
@@ -95,7 +95,7 @@ def junit(results: Sequence[OpResult], request: Request) -> str:
         for count, tag in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
             element.set(count, str(len(list(element.iter(tag)))))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
+    return _legal_in_xml(ElementTree.tostring(root, "unicode", xml_declaration=True)) + "\n"
 
 
 def _html_cell(op_type: str, cell: Cell | None) -> str:

@@ -11,14 +11,18 @@ import oarlock
 from oarlock._cli import bench, check, compat, explain, mpc_keys, new_op, ops, run, train
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="oarlock")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for command in (train, run, explain, ops, check, new_op, bench, compat, mpc_keys):
         name = command.__name__.rpartition(".")[2].replace("_", "-")
         summary = command.__doc__
         command.add_command(commands.add_parser(name, help=summary, description=summary))
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = make_parser().parse_args(arguments)
     try:
         options.run(options)
     except BrokenPipeError:

@@ -25,6 +25,7 @@ from oarlock._cli.network import Network, as_feed
 from oarlock._cli.table import aligned
 from oarlock.dataset import _fashion_source as fashion_mnist
 from oarlock.dataset._images import Dataset, Split, read_folder
+from oarlock.dataset.common import _own_folder
 from oarlock.errors import InvalidValueError
 
 _TEST_BATCH, _SAVES_EVERY = 250, 100
@@ -82,6 +83,8 @@ def _choose_data(options: argparse.Namespace) -> Dataset:
     if options.data is not None:
         return read_folder(options.data, str(options.data))
     if not options.built_in:
+        if folder := _own_folder("fashion_mnist"):
+            return read_folder(folder, str(folder))
         if dataset := fashion_mnist.find(_say, offline=options.offline):
             return dataset
         _say("Fashion-MNIST could not be had, so a small built-in set stands in for it.")

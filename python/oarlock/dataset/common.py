@@ -1,5 +1,6 @@
 """Finds a data set's files, or fetches and checks them."""
 
+import codecs
 import contextlib
 import hashlib
 import os
@@ -14,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from oarlock.dataset._idx import DataError
+from oarlock.dataset._idx import DataError, open_content
 
 __all__ = ["DATA_HOME", "download", "md5file"]
 
@@ -68,7 +69,8 @@ def download(url: str, module_name: str, md5sum: str, save_name: str | None = No
     name = save_name or url.rpartition("/")[2]
     if folder := _own_folder(module_name):
         plain = urllib.parse.unquote(name).rpartition("/")[2]
-        for path in (folder / name, folder / plain):
+        unpacked = re.sub(r"\.tgz$", ".tar", plain.removesuffix(".gz"))
+        for path in (folder / each for each in (name, plain, f"{plain}.gz", unpacked)):
             if path.is_file():
                 return str(path)
         raise DataError(f"{folder}: expected the file {plain}, but there is none")
@@ -90,7 +92,10 @@ def _reading(path: str, what: str) -> Iterator[None]:
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
+        ArithmeticError,
+        AttributeError,
         LookupError,
+        RuntimeError,
         OSError,
         TypeError,
         ValueError,
@@ -114,6 +119,16 @@ def _members(path: str, pattern: str) -> Iterator[tuple[str, bytes]]:
         raise DataError(
             f"{path}: expected it to hold a file that matches {pattern}, but it has none"
         )
+
+
+def _text_lines(path: str) -> list[str]:
+    """Of a file that may be gzipped."""
+    with open_content(Path(path)) as stream:
+        content = stream.read()
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return re.split(
+        r"\r\n?|\n", content.decode("utf-16" if is_wide else "utf-8-sig").rstrip("\r\n")
+    )
 
 
 def _lines(path: str, pattern: str) -> list[str]:

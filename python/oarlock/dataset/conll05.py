@@ -7,7 +7,6 @@ the verb, whether a word is among those five, and the labels.
 import gzip
 import itertools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from oarlock.dataset import common
 from oarlock.reader import Reader
@@ -32,7 +31,7 @@ def _file(name: str) -> str:
 def _entries(kind: str) -> list[str]:
     path = _file(f"%2F{kind}Dict.txt")
     with common._reading(path, "text in UTF-8"):
-        return [line.decode("utf-8-sig").strip() for line in Path(path).read_bytes().splitlines()]
+        return [line.strip() for line in common._text_lines(path)]
 
 
 def get_dict() -> tuple[dict[str, int], ...]:

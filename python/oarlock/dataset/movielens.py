@@ -61,6 +61,7 @@ def _read(path: str) -> _Tables:
             return [
                 line.decode("latin-1").split("::")
                 for line in archive.read(f"ml-1m/{name}.dat").splitlines()
+                if line.strip()
             ]
 
         movies = {int(row[0]): MovieInfo(*row) for row in rows("movies")}

@@ -1,10 +1,9 @@
 """Boston's house prices, by Harrison and Rubinfeld. A sample is (13 scaled features, [price])."""
 
-from pathlib import Path
-
 import numpy as np
 
 from oarlock.dataset import common
+from oarlock.dataset._table import read_table
 from oarlock.reader import Reader
 
 __all__ = ["feature_names", "test", "train"]
@@ -30,12 +29,8 @@ def _reader(for_test: bool) -> Reader:
     url = "http://paddlemodels.bj.bcebos.com/uci_housing/housing.data"
     path = common.download(url, "uci_housing", "d4accdce7a25600298819f8e28e8d593")
     with common._reading(path, "lines of 14 numbers"):
-        rows = [
-            line.split() for line in Path(path).read_text("utf-8-sig").splitlines() if line.strip()
-        ]
-        features, prices = np.hsplit(np.array(rows, float).reshape(len(rows), 14), [13])
-        if not (np.isfinite(features).all() and np.isfinite(prices).all()):
-            raise ValueError("a NaN or an infinity")
+        rows = read_table(path, [*feature_names, "MEDV"])
+        features, prices = np.hsplit(rows, [13])
         spread = np.ptp(features, 0)
     features = (features - features.mean(0)) / np.where(spread == 0, 1, spread)
     cut = int(len(rows) * 0.8)

@@ -13,7 +13,9 @@ __all__ = ["draw_block_graphviz"]
 
 
 def _quoted(*lines: str) -> str:
-    return '"' + "\\n".join(re.sub(r'["\\]', r"\\\g<0>", line) for line in lines) + '"'
+    printable = ("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    escaped = (re.sub(r'["\\]', r"\\\g<0>", line).replace("&", "&amp;") for line in printable)
+    return '"' + "\\n".join(escaped) + '"'
 
 
 def draw_block_graphviz(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Collection, MutableSequence
+from collections.abc import Collection, Iterable, MutableSequence
 from typing import Any
 
 import onnx
@@ -17,6 +17,8 @@ from oarlock.onnx._schemas import Opsets, describe, domain_of
 from oarlock.onnx._source import all_nodes, subgraphs
 
 Functions = dict[tuple[str, str, str], onnx.FunctionProto]
+
+_MOST_NODES = 1_000_000
 
 
 class UndefinedNameError(InvalidValueError, IndexError):
@@ -52,6 +54,12 @@ def _lack(node: NodeProto, opsets: Opsets) -> str | None:
     return None if is_known else f"{name} (opset {opset})"
 
 
+def _require_text(names: Iterable[str]) -> None:
+    """Protobuf hands on as bytes what it cannot decode."""
+    if garbled := [name for name in names if isinstance(name, bytes)]:
+        raise InvalidValueError(f"expected names in UTF-8, but got {garbled[0]!r}")
+
+
 def _order(nodes: MutableSequence[NodeProto] | Any, given: Collection[str]) -> set[str]:
     """Sorts the nodes. Returns the names that they read from outside."""
     producers: dict[str, int] = {}
@@ -61,9 +69,7 @@ def _order(nodes: MutableSequence[NodeProto] | Any, given: Collection[str]) -> s
                 raise InvalidValueError(
                     f"{describe(node)} gives '{name}', which has a value already"
                 )
-    # Protobuf hands on as bytes what it cannot decode.
-    if garbled := [name for name in (*given, *producers) if isinstance(name, bytes)]:
-        raise InvalidValueError(f"expected names in UTF-8, but got {garbled[0]!r}")
+    _require_text([*given, *producers])
     reads = [
         set(filter(None, node.input)).union(*map(_order_graph, subgraphs(node))) for node in nodes
     ]
@@ -83,11 +89,35 @@ def _order(nodes: MutableSequence[NodeProto] | Any, given: Collection[str]) -> s
 
 
 def _order_graph(graph: GraphProto) -> set[str]:
-    given = {each.name for each in graph.input} | {each.name for each in graph.initializer}
+    given = {each.name for each in graph.input}
+    if len(given) != len(graph.input):
+        raise InvalidValueError(
+            f"the inputs' names must differ, but got {[i.name for i in graph.input]}"
+        )
+    given.update(each.name for each in graph.initializer)
     given.update(each.values.name for each in graph.sparse_initializer)
     free = _order(graph.node, given)
     made = (name for node in graph.node for name in node.output)
     return free | {each.name for each in graph.output}.difference(given, made)
+
+
+def _limit_expansion(model: onnx.ModelProto, functions: Functions) -> None:
+    """A few functions that each call the next twice would unfold for ever."""
+
+    def keys(nodes: Iterable[NodeProto]) -> list[tuple[str, str, str]]:
+        return [(domain_of(n.domain), n.op_type, n.overload) for n in all_nodes(nodes)]
+
+    bodies = {key: keys(function.node) for key, function in functions.items()}
+    sizes: dict[tuple[str, str, str], int] = {}
+    try:
+        for key in graphlib.TopologicalSorter(bodies).static_order():
+            sizes[key] = 1 + sum(sizes[called] for called in bodies.get(key, ()))
+    except graphlib.CycleError as error:
+        raise InvalidValueError(f"the function {error.args[1][0][1]} calls itself") from None
+    if (total := sum(sizes.get(key, 1) for key in keys(model.graph.node))) > _MOST_NODES:
+        raise InvalidValueError(
+            f"its functions may unfold to {_MOST_NODES:,} nodes, but give {total:,}"
+        )
 
 
 def survey(model: onnx.ModelProto) -> None:
@@ -104,7 +134,10 @@ def survey(model: onnx.ModelProto) -> None:
         raise UnimplementedError(f"these ops are not supported: {', '.join(listed)}")
     for function in functions.values():
         _order(function.node, set(function.input))
-    for name in sorted(_order_graph(model.graph)):
+    _require_text(undefined := _order_graph(model.graph))
+    if functions:
+        _limit_expansion(model, functions)
+    for name in sorted(undefined):
         for node in all_nodes(model.graph.node):
             if name in node.input:
                 raise UndefinedNameError(f"{describe(node)} reads '{name}', which nothing gives")

@@ -9,9 +9,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from oarlock import _core
+from oarlock import _core, _dtypes
 from oarlock._graph.runnable import Runnable
 from oarlock._places import Place
 from oarlock.errors import InvalidValueError, StateError
@@ -24,6 +22,34 @@ from oarlock.turret.plugin import PluginFactory, _stored
 _MAGIC, _VERSION = b"OARLOCKE", 1
 _HEAD = struct.Struct("<8sI32s")
 _LENGTH = struct.Struct("<Q")
+
+# A list stands for any number of its one form, and a tuple for one of each.
+_HEADER = {
+    "max_batch_size": int,
+    "nlayers": int,
+    "bindings": [(str, bool, str, [(int, str)])],
+    "slots": [(str, [int])],
+    "stages": [{"kind": str, "inputs": [int], "outputs": [int]}],
+}
+_STAGES = {
+    "plugin": {"workspace_size": int},
+    "program": {"shared": [int], "weights": [str], "feeds": [str], "fetches": [str]},
+}
+
+
+def _expect(form: Any, value: Any) -> None:
+    if isinstance(form, dict):
+        for key, inner in form.items():
+            _expect(inner, value[key])
+    elif isinstance(form, list | tuple) and isinstance(value, list):
+        for inner, item in zip(
+            form * len(value) if isinstance(form, list) else form, value, strict=True
+        ):
+            _expect(inner, item)
+    elif type(value) is not form or (form is int and not 0 <= value < 2**63):
+        raise ValueError(f"its header has {value!r:.40} in place of {form}")
+    elif form is str:
+        value.encode()
 
 
 def _described(stage: Stage) -> tuple[dict[str, Any], list[bytes]]:
@@ -80,6 +106,11 @@ def _parts(content: bytes) -> Iterator[bytes]:
 
 
 def _program_stage(entry: dict[str, Any], parts: Iterator[bytes], place: Place) -> ProgramStage:
+    if (len(entry["feeds"]), len(entry["fetches"])) != (
+        len(entry["inputs"]),
+        len(entry["outputs"]),
+    ):
+        raise InvalidValueError("a stage's names do not fit its slots")
     program = Program.parse_from_string(next(parts))
     weights = {name: _core.parse_tensor(next(parts), 0)[0] for name in entry["weights"]}
     runnable = Runnable(program, weights, entry["feeds"], entry["fetches"], place)
@@ -113,18 +144,29 @@ def parsed(
     # The plug-ins are made last, so that their own errors are not taken for damage.
     stages: list[ProgramStage | tuple[bytes, list[int], list[int], int]] = []
     try:
-        header = json.loads(next(parts))
-        bindings, max_batch_size = _bindings(header["bindings"]), int(header["max_batch_size"])
-        slots = [Slot(np.dtype(dtype).name, tuple(shape)) for dtype, shape in header["slots"]]
-        schedule = Schedule(slots, [], int(header["nlayers"]))
+        _expect(_HEADER, header := json.loads(next(parts)))
+        bindings, max_batch_size = _bindings(header["bindings"]), header["max_batch_size"]
+        slots = [
+            Slot(_dtypes.NAMES[_dtypes.to_var_type(dtype)], tuple(shape))
+            for dtype, shape in header["slots"]
+        ]
+        schedule = Schedule(slots, [], header["nlayers"])
         _check_slots(header, bindings, slots)
         for entry in header["stages"]:
+            _expect(_STAGES[entry["kind"]], entry)
             stages.append(
-                (next(parts), entry["inputs"], entry["outputs"], int(entry["workspace_size"]))
+                (next(parts), entry["inputs"], entry["outputs"], entry["workspace_size"])
                 if entry["kind"] == "plugin"
                 else _program_stage(entry, parts, place)
             )
-    except (LookupError, StopIteration, TypeError, ValueError, struct.error) as error:
+    except (
+        LookupError,
+        RecursionError,
+        StopIteration,
+        TypeError,
+        ValueError,
+        struct.error,
+    ) as error:
         raise StateError(f"the engine is damaged: {error!r}") from None
     for stage in stages:
         if isinstance(stage, ProgramStage):

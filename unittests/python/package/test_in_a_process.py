@@ -1,5 +1,7 @@
 """oarlock beside other native code, in processes of its own."""
 
+import importlib.util
+import itertools
 import subprocess
 import sys
 
@@ -86,3 +88,22 @@ def user_of_streams(tmp_path_factory):
 @pytest.mark.parametrize("order", [1, -1], ids=["oarlock first", "system first"])
 def test_streams_work_in_both_copies_of_libstdcxx(user_of_streams, mode, order):
     assert python("-c", STREAMS, user_of_streams, *["oarlock", mode][::order]) == "[0.0, 2.0] 5\n"
+
+
+NEIGHBOURS = {
+    "oarlock": "import oarlock; assert oarlock.ops.matmul(X=x, Y=x, place=oarlock.MKLDNNPlace()).sum() == 2**24",
+    "onnxruntime": """import onnxruntime, onnxruntime.datasets as examples
+session = onnxruntime.InferenceSession(examples.get_example("sigmoid.onnx"))
+assert abs(session.run(None, {"x": np.zeros((3, 4, 5), "float32")})[0].mean() - 0.5) < 1e-6""",
+    "torch": "import torch; assert (torch.tensor(x) @ torch.tensor(x)).sum() == 2**24",
+    "paddle": "import paddle; assert (paddle.to_tensor(x) @ paddle.to_tensor(x)).sum() == 2**24",
+}
+# The tests' own environment has only ONNX Runtime.
+INSTALLED = [name for name in NEIGHBOURS if importlib.util.find_spec(name)]
+
+
+@pytest.mark.parametrize("order", itertools.permutations(INSTALLED), ids="-".join)
+def test_it_works_beside_other_frameworks_in_any_order(order):
+    assert {"oarlock", "onnxruntime"} <= set(order)
+    start = "import numpy as np; x = np.ones((256, 256), 'float32')"
+    python("-c", "\n".join([start, *(NEIGHBOURS[name] for name in order * 2)]))

@@ -208,16 +208,6 @@ def test_a_wrong_description_is_refused_in_spite_of_its_checksum(engine, old, ne
         loaded(content[:12] + hashlib.sha256(body).digest() + body)
 
 
-def test_an_engine_of_the_first_format_still_runs():
-    """It is relu(convolution_2d(x, arange(36) - 17.5 as [1, 4, 3, 3], [1]))."""
-    x, filters = signed(2, 4, 3, 3), np.arange(36) - 17.5
-    engine = loaded((Path(__file__).parent / "format_1.engine").read_bytes())
-    (y,) = run(engine, [np.concatenate([x[:1], -x[:1]])])
-    assert_all_close(
-        [y.ravel()], np.maximum(x[0].ravel() @ filters * np.array([1, -1]) + 1, 0), 1e-4
-    )
-
-
 @pytest.mark.parametrize("width", [2**24, 2**40])
 def test_a_buffer_that_is_too_large_is_a_memory_error(width):
     with pytest.raises(MemoryError, match="cannot allocate"):

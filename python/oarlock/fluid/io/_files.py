@@ -40,6 +40,11 @@ def drafting(paths: Collection[Path]) -> Iterator[dict[Path, Path]]:
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
             draft.replace(path)
+    except OSError as error:
+        # A failed write names no file.
+        if error.errno and error.filename is None and paths:
+            error.filename = os.path.commonpath([path.absolute() for path in paths])
+        raise
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)

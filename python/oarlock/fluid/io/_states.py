@@ -110,6 +110,8 @@ def _read_pickle(path: Path) -> State:
                 ).reshape(cuts["OriginShape"])
             # A layer's state has the names of its attributes, and a table to the program's.
             names = dict(content.pop("StructuredToParameterName@@", {}))
+            if not all(isinstance(name, str) for name in names.values()):
+                raise TypeError("a name is no string")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InvalidValueError(
                 f"its tables of names and slices are damaged: {error!r}"
