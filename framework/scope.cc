@@ -2,7 +2,15 @@
 
 #include <utility>
 
+#include "platform/errors.h"
+
 namespace oarlock {
+namespace {
+
+// A chain of scopes is freed by recursion.
+constexpr int kMaxDepth = 1000;
+
+}  // namespace
 
 std::shared_ptr<Variable> Scope::Var(const std::string& name) {
   const std::scoped_lock lock(mutex_);
@@ -21,8 +29,10 @@ std::shared_ptr<Variable> Scope::FindVar(const std::string& name) const {
 }
 
 void Scope::Erase(const std::string& name) {
+  // Freeing a value may call its owner in Python, and that may use this scope.
+  decltype(variables_)::node_type erased;
   const std::scoped_lock lock(mutex_);
-  variables_.erase(name);
+  erased = variables_.extract(name);
 }
 
 std::vector<std::string> Scope::LocalNames() const {
@@ -34,6 +44,9 @@ std::vector<std::string> Scope::LocalNames() const {
 }
 
 std::shared_ptr<Scope> Scope::NewScope() {
+  int depth = 0;
+  for (const Scope* scope = this; scope != nullptr; scope = scope->parent_.get()) ++depth;
+  OARLOCK_CHECK(depth <= kMaxDepth, "scopes may nest at most ", kMaxDepth, " deep");
   auto kid = std::make_shared<Scope>();
   kid->parent_ = shared_from_this();
   const std::scoped_lock lock(mutex_);
@@ -43,12 +56,15 @@ std::shared_ptr<Scope> Scope::NewScope() {
 }
 
 void Scope::DropKids() {
-  const std::scoped_lock lock(mutex_);
-  for (const auto& weak : std::exchange(kids_, {})) {
+  std::unique_lock lock(mutex_);
+  const auto kids = std::exchange(kids_, {});
+  lock.unlock();
+  for (const auto& weak : kids) {
     if (const auto kid = weak.lock()) {
       kid->DropKids();
+      decltype(variables_) erased;
       const std::scoped_lock kid_lock(kid->mutex_);
-      kid->variables_.clear();
+      erased.swap(kid->variables_);
     }
   }
 }

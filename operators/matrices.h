@@ -32,10 +32,9 @@ inline Value TakeRows(Value x, int64_t start, int64_t count) {
 inline Value TakeColumns(Value x, int64_t start, int64_t count) {
   return SliceAxis(x, x.rank() - 1, start, count);
 }
-// A batch of vectors, or of numbers, as matrices.
+// A batch of vectors as matrices.
 inline Value AsRow(Value x) { return Reshape(x, Spliced(x.shape(), x.rank() - 1, 0, {1})); }
 inline Value AsColumn(Value x) { return Reshape(x, Concatenated(x.shape(), {1})); }
-inline Value AsCell(Value x) { return AsColumn(AsColumn(x)); }
 
 inline Value OnDiagonal(const Builder& b, Value x) {
   return Equal(Counting(b, RowsOf(x.shape()), 1), Counting(b, x.shape().back()));

@@ -19,9 +19,18 @@ const int default_threads = omp_get_max_threads();
 
 }  // namespace
 
-int NumThreads() { return flags::NumThreads() > 0 ? flags::NumThreads() : default_threads; }
+// oneDNN and OpenBLAS divide their work by the threads that were asked for. With fewer, they leave
+// a part undone or wait for ever.
+int NumThreads() {
+  const int wanted = flags::NumThreads() > 0 ? flags::NumThreads() : default_threads;
+  return std::min(wanted, omp_get_thread_limit());
+}
 
-void UseThreads(int threads) { omp_set_num_threads(threads); }
+void UseThreads(int threads) {
+  omp_set_dynamic(0);
+  omp_set_max_active_levels(1);
+  omp_set_num_threads(threads);
+}
 
 void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;

@@ -66,6 +66,8 @@ Tensor Initialized(const TensorHandle& handle);
 
 // Copies anything that NumPy can make an array of.
 Tensor TensorFromArray(py::handle value);
+// Of a tensor, SelectedRows, a tensor array, or else of what TensorFromArray takes.
+Variable FeedValue(const std::string& name, py::handle value);
 // A writable NumPy array on the tensor's own memory.
 py::object ArrayView(const Tensor& tensor);
 DataType DataTypeFromNumpy(py::handle dtype);
@@ -76,6 +78,8 @@ py::object AttributeToPython(const Attribute& attribute);
 
 void BindTensor(py::module_& module);
 void BindDLPack(py::module_& module, py::class_<TensorHandle>& tensor_class);
+void BindVariables(py::module_& module);
+void BindRunning(py::module_& module);
 void BindProgram(py::module_& module);
 void BindLowering(py::module_& module);
 void BindModels(py::module_& module);

@@ -97,7 +97,7 @@ py::object ToDLPack(const TensorHandle& handle, py::handle stream,
   if (target == kHost && !stream.is_none())
     RefuseExchange({"a host tensor takes no stream, but got ", std::string(py::repr(stream))});
   const bool leaves_device = target == kHost && tensor.device() != nullptr;
-  const bool copies = copy.value_or(target != own);
+  const bool copies = copy.value_or(leaves_device);
   if (leaves_device && !copies) {
     RefuseExchange(
         {"a tensor in a plug-in's memory cannot be shared with the host; pass copy=True"});

@@ -42,8 +42,6 @@ class PythonRanks final : public Communicator {
   bool QueueOnDevice(std::string_view label, std::string_view kind, int64_t root, const Tensor& own,
                      const Tensor& result) override {
     Device& device = *own.device();
-    // NCCL takes the thread's current device when it starts, and this makes it ours.
-    if (!has_met_device_.exchange(true)) device.Synchronize();
     bool is_queued = false;
     InPython([&] {
       const auto number = [](const void* address) { return reinterpret_cast<uintptr_t>(address); };
@@ -61,7 +59,6 @@ class PythonRanks final : public Communicator {
     return number;
   }
 
-  std::atomic<bool> has_met_device_ = false;
   std::atomic<int64_t> rank_ = -1;
   std::atomic<int64_t> size_ = -1;
 };

@@ -175,6 +175,11 @@ Tensor TensorFromArray(py::handle value) {
   } else {
     ArrayView(tensor)[py::ellipsis()] = array;
   }
+  if (tensor.dtype() == DataType::kBool) {
+    // To NumPy any byte but 0 is true.
+    for (std::byte& byte : std::span(tensor.mutable_raw(), tensor.bytes()))
+      byte = byte != std::byte{0} ? std::byte{1} : std::byte{0};
+  }
   return tensor;
 }
 

@@ -8,11 +8,16 @@ from pathlib import Path
 
 from tools import environment
 from tools.build import build_in, compiler, configure
-from tools.shell import BUILD, PYTHON, ROOT, activated, cores, run, say
+from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, cores, run, say
 
 _PACKAGE = ROOT / "python/oarlock"
 _CONFORMANCE = ROOT.parent / "shared/conformance/run.py"
 _PYTEST = (PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--capture=sys")
+# An editable install has an import hook, which wins over PYTHONPATH.
+_WITHOUT_THE_CHECKOUTS_PACKAGE = """import sys
+sys.meta_path[:] = [hook for hook in sys.meta_path if "oarlock" not in type(hook).__module__]
+"""
+_LIBRARIES = "import oarlock; print(open('/proc/self/maps').read())"
 
 # The compiler's option, the runtime that Python must load first, and its settings.
 _KINDS = {
@@ -43,6 +48,7 @@ def _built(kind: str) -> Path:
         is_built = source.name in ("lib", "__pycache__") or source.suffix == ".so"
         if not is_built and not (package / source.name).is_symlink():
             (package / source.name).symlink_to(source)
+    (tree / "python/sitecustomize.py").write_text(_WITHOUT_THE_CHECKOUTS_PACKAGE)
     if not (tree / "build.ninja").exists():
         say(f"building with the {kind} sanitizer, which takes several minutes")
         options = f"-DOARLOCK_SANITIZE={_KINDS[kind][0]}", f"-DOARLOCK_PACKAGE={package}"
@@ -79,6 +85,8 @@ def _failures(kind: str, given: list[str]) -> list[str]:
     in_python = (
         activated() | settings | {"LD_PRELOAD": preloaded, "PYTHONPATH": str(tree / "python")}
     )
+    if f"{tree}/liboarlock.so" not in run(PYTHON, "-c", _LIBRARIES, env=in_python):
+        raise DevError(f"Python does not load the library in {tree}, so nothing would be checked")
     with_leaks = {name: text.replace("detect_leaks=0:", "") for name, text in settings.items()}
     steps = (
         [((PYTHON, *given), in_python)]

@@ -21,6 +21,8 @@ struct Pooling {
           std::max(overhang, window.pad_before(axis)) >= window.kernel[axis];
       if (has_empty_window || (mode == "mean_with_pads" && overhang > window.pad_after(axis)))
         return std::nullopt;
+      // oneDNN cannot encode such steps, and once it has failed so, it fails for the whole thread.
+      if (std::max(window.strides[axis], window.kernel[axis]) > 1 << 16) return std::nullopt;
       after.push_back(std::max<int64_t>(overhang, 0));
     }
     using enum dnnl::algorithm;

@@ -83,7 +83,7 @@ double FactorOf(const Builder& b) { return NumberFrom(b, "ScaleTensor", "scale")
 
 void DecomposeScale(Builder& b) {
   const double bias = b.Float("bias") * (b.Bool("bias_after_scale") ? 1 : FactorOf(b));
-  Set(b, "Out", Scaled(In(b, "X"), FactorOf(b)) + bias);
+  Set(b, "Out", Scaled(AgreeingOn(b, "ScaleTensor", In(b, "X")), FactorOf(b)) + bias);
 }
 
 void DecomposeSum(Builder& b) {
@@ -170,8 +170,9 @@ OARLOCK_REGISTER() {
         ctx.Set("Out", SharesOf({1}));
       })
       .Gradient([](Builder& b) {
-        const Secret each = Reshape(Scaled(Grad(b, "Out"), ShareOfEach(b)), {});
-        SetGrad(b, "X", Broadcast(each, In(b, "X").shape()));
+        // A share of each may be below one step. Rounded one by one, they are right on average.
+        const Secret whole = Broadcast(Reshape(Grad(b, "Out"), {}), In(b, "X").shape());
+        SetGrad(b, "X", Scaled(whole, ShareOfEach(b)));
       });
 
   Unary("mpc_scale", "scale * X + bias, or scale * (X + bias). Both numbers are public.",
@@ -184,7 +185,9 @@ OARLOCK_REGISTER() {
         ctx.ExpectNumel("ScaleTensor", 1);
         ctx.Set("Out", SharesOf(SecretShape(ctx, "X")));
       })
-      .Gradient([](Builder& b) { SetGrad(b, "X", Scaled(Grad(b, "Out"), FactorOf(b))); });
+      .Gradient([](Builder& b) {
+        SetGrad(b, "X", Scaled(AgreeingOn(b, "ScaleTensor", Grad(b, "Out")), FactorOf(b)));
+      });
 
   Unary("mpc_relu", "max(X, 0). Derivative is the bit X > 0, shared under XOR.", DecomposeRelu)
       .Output("Derivative", kIntermediate | kNoGrad)

@@ -67,4 +67,9 @@ double NumberFrom(const OpContext& ctx, std::string_view slot, std::string_view 
   return ctx.Has(slot) ? ctx.FloatContents(slot)->front() : ctx.Float(attr);
 }
 
+Secret AgreeingOn(const Builder& b, std::string_view slot, const Secret& x) {
+  // Encoding a public value is what compares it.
+  return b.Has(slot) ? x + x.With(Times(Public(Reshape(b.In(slot), {}), 30), 0).words) : x;
+}
+
 }  // namespace oarlock::mpc

@@ -26,5 +26,7 @@ void SetGrad(Builder& b, std::string_view input, const Secret& x);
 
 // The one element of a public input, or else the attribute. It keys the binding.
 double NumberFrom(const OpContext& ctx, std::string_view slot, std::string_view attr);
+// x, after the parties have compared such an input.
+Secret AgreeingOn(const Builder& b, std::string_view slot, const Secret& x);
 
 }  // namespace oarlock::mpc

@@ -42,7 +42,8 @@ void DecomposeAdam(Builder& b) {
   const auto scale = static_cast<double>(b.Int("gradient_scale"));
   // Without a scale, this step's square would often vanish.
   const int64_t bits = scale < 16 ? 24 : kFractionBits;
-  const Secret grad = Times(In(b, "Grad"), scale);
+  const Secret grad =
+      Times(AgreeingOn(b, "Beta1Tensor", AgreeingOn(b, "Beta2Tensor", In(b, "Grad"))), scale);
   const Secret first = In(b, "Moment1") + Scaled(grad - In(b, "Moment1"), 1 - beta1, bits);
   const Secret second = In(b, "Moment2") + Scaled(grad * grad - In(b, "Moment2"), 1 - beta2, bits);
   Set(b, "Moment1Out", first);

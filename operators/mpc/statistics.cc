@@ -63,7 +63,7 @@ void DecomposeBatchNorm(Builder& b) {
   const double rate = 1 - NumberFrom(b, "MomentumTensor", "momentum");
   const auto running = [&](std::string_view slot, const Secret& batch) {
     const Secret old = Reshape(In(b, slot), channels);
-    return norm.is_frozen ? old : old + Scaled(batch - old, rate);
+    return norm.is_frozen ? old : old + Scaled(AgreeingOn(b, "MomentumTensor", batch - old), rate);
   };
   Set(b, "MeanOut", running("Mean", norm.mean));
   Set(b, "VarianceOut", running("Variance", norm.variance));
@@ -187,11 +187,9 @@ OARLOCK_REGISTER() {
       .NotDifferentiable()
       .InferShape(InferMeanNormalize);
 
-  SecureOp(
-      "mpc_precision_recall",
-      "Tells all parties the precision, recall and F1 of Predicts > threshold, times 2^16. The "
-      "counts stay secret.",
-      DecomposePrecisionRecall)
+  SecureOp("mpc_precision_recall",
+           "Tells all parties the precision, recall and F1 of Predicts > threshold, times 2^16.",
+           DecomposePrecisionRecall)
       .Input("Predicts", kShares)
       .Input("Labels", kShares)
       .Input("StatesInfo", kShares, kOptional)

@@ -17,7 +17,9 @@ def from_dlpack(source: Any, *, copy: bool | None = None) -> _core.LoDTensor:
         on_cuda = hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] == _CUDA
         stream = {"stream": _DEFAULT_STREAM} if on_cuda else {}
         try:
-            source = source.__dlpack__(max_version=(1, 0), **stream)
+            source = source.__dlpack__(
+                max_version=(1, 0), copy=False if copy is False else None, **stream
+            )
         except TypeError:  # A producer from before DLPack 1.0.
             source = source.__dlpack__(**stream)
     return _core.from_capsule(source, copy)

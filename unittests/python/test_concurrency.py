@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fluid_support import random, start, value_of
 import oarlock
+from fluid_support import random, start, value_of
 from oarlock import fluid, onnx
 from oarlock.fluid import layers
 

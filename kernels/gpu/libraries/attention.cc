@@ -122,6 +122,7 @@ Kernel PrepareAttention(Prepare& ctx) {
   for (const char* slot : {"Q", "K", "V"}) {
     const Meta input = ctx.Input(slot);
     if (!IsCountable(input.numel()) || input.shape[3] % 8 != 0 || input.shape[2] == 1) return {};
+    if (input.shape[0] > kLargestBatch || input.shape[1] > kLargestBatch) return {};
   }
   // Fused kernels commonly take the maximum of the scores before they scale them.
   if (!(ctx.Float("scale") > 0)) return {};

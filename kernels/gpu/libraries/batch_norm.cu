@@ -6,9 +6,6 @@
 namespace oarlock::gpu {
 namespace {
 
-// cuDNN is known to refuse larger ones, and only when it runs.
-constexpr int64_t kLargestBatch = 65535;
-
 struct Norm {
   static bool Suits(const Meta& x) {
     return IsCountable(x.numel()) && x.shape[0] <= kLargestBatch && x.numel() > x.shape[1];

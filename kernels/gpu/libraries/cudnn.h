@@ -23,6 +23,9 @@ Owned<Descriptor> Create(cudnnStatus_t (*create)(Descriptor*),
   return {descriptor, destroy};
 }
 
+// cuDNN is known to refuse larger ones, and only when it runs.
+constexpr int64_t kLargestBatch = 65535;
+
 // cuDNN wants two or three spatial axes, so a single one gets another of size 1 before it.
 std::vector<int> ImageSizes(const Ints& shape);
 

@@ -40,7 +40,9 @@ Kernel PreparePool(Prepare& ctx) {
   const Owned<cudnnPoolingDescriptor_t> window = DescribeWindow(ctx);
   const Meta x = ctx.Input("X");
   const Meta pooled = ctx.is_gradient() ? ctx.Input("Out") : ctx.Output("Out");
-  if (!window || !IsCountable(x.numel()) || !IsCountable(pooled.numel())) return {};
+  if (!window || !IsCountable(x.numel()) || !IsCountable(pooled.numel()) ||
+      x.shape[0] > kLargestBatch)
+    return {};
   const Ints order = ctx.ImageOrder("X");
   const bool channels_last = order.back() == 1;
   if (channels_last && x.rank() > 4) return {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <stdexcept>
 #include <string>
@@ -28,17 +29,29 @@ inline void Check(cudaError_t error, const char* doing) {
 
 #define OARLOCK_CUDA(function, ...) ::oarlock::gpu::Check(function(__VA_ARGS__), #function)
 
+// Only the driver tells a thread that has chosen GPU 0 from one that has chosen none.
+inline bool HasChosenGpu() {
+  static const auto current = reinterpret_cast<int (*)(void**)>([] {
+    void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    return driver != nullptr ? dlsym(driver, "cuCtxGetCurrent") : nullptr;
+  }());
+  void* context = nullptr;
+  return current == nullptr || current(&context) != 0 || context != nullptr;
+}
+
 // Makes a GPU the thread's current one for a while. Other libraries rely on it staying theirs.
 class DeviceGuard {
  public:
   explicit DeviceGuard(int index) : index_(index) {
     OARLOCK_CUDA(cudaGetDevice, &before_);
+    // Going back to a GPU that nobody chose would take memory there for a context.
+    if (before_ != index && !HasChosenGpu()) before_ = index;
     OARLOCK_CUDA(cudaSetDevice, index);
   }
   DeviceGuard(const DeviceGuard&) = delete;
   DeviceGuard& operator=(const DeviceGuard&) = delete;
   ~DeviceGuard() {
-    if (before_ != index_) cudaSetDevice(before_);
+    if (before_ != index_ && cudaSetDevice(before_) != cudaSuccess) cudaGetLastError();
   }
 
  private:

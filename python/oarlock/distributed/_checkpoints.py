@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock import _core
+from oarlock._files import AnyPath
 from oarlock.distributed._values import on_first_rank
 from oarlock.distributed._world import world
 from oarlock.fluid.executor import Executor
 from oarlock.fluid.framework import Program, default_main_program
 from oarlock.fluid.io import _checkpoints, _streams
-from oarlock.fluid.io._files import AnyPath
 
 T = TypeVar("T")
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import importlib
 import os
 import queue
 import threading
@@ -54,6 +56,8 @@ class MpiWorld:
         self._mpi, self._pid = mpi, os.getpid()
         # A script's own messages then cannot meet ours.
         self._ranks = mpi.COMM_WORLD.Dup()
+        # For Python objects, which may be over 2 GiB.
+        self._objects = importlib.import_module("mpi4py.util.pkl5").Intracomm(self._ranks)
         self.rank: int = self._ranks.Get_rank()
         self.size: int = self._ranks.Get_size()
         self.machine = self._ranks.Split_type(mpi.COMM_TYPE_SHARED)
@@ -121,14 +125,44 @@ class MpiWorld:
         for piece in _pieces(values):
             self._ranks.Allreduce(self._mpi.IN_PLACE, piece, op)
 
+    def _gather(self, own: Array, result: Array, sizes: list[int]) -> None:
+        """`sizes` are each rank's bytes."""
+        if result.nbytes <= _MOST_AT_ONCE:
+            self._ranks.Allgatherv(_bytes(own), [_bytes(result), sizes])
+            return
+        parts = np.split(_bytes(result), np.cumsum(sizes[:-1]))
+        parts[self.rank][:] = _bytes(own)
+        for rank, part in enumerate(parts):
+            for piece in _pieces(part):
+                self._ranks.Bcast(piece, rank)
+
+    def _by_columns(
+        self, call: Callable[..., object], own: Array, result: Array, result_rows: int
+    ) -> None:
+        """For a call in which `own` has a row for each rank."""
+        width = max(_MOST_AT_ONCE // self.size, 1)
+        if own.size <= _MOST_AT_ONCE:
+            call(own.reshape(-1), result.reshape(-1))
+            return
+        rows, results = own.reshape(self.size, -1), result.reshape(result_rows, -1)
+        for start in range(0, rows.shape[1], width):
+            block = results[:, start : start + width]
+            call(
+                rows[:, start : start + width].ravel(),
+                received := np.empty(block.size, block.dtype),
+            )
+            block[...] = received.reshape(block.shape)
+
     def _transfer(self, kind: str, root: int, own: Array, result: Array) -> None:
         ranks, mpi = self._ranks, self._mpi
         if kind == "gather":
-            ranks.Allgather(_bytes(own), _bytes(result))
+            self._gather(own, result, [own.nbytes] * self.size)
         elif kind == "exchange":
-            ranks.Alltoall(_bytes(own), _bytes(result))
+            self._by_columns(ranks.Alltoall, _bytes(own), _bytes(result), self.size)
         elif kind == "scatter_sum":
-            ranks.Reduce_scatter_block(own.reshape(-1), result.reshape(-1), mpi.SUM)
+            self._by_columns(
+                functools.partial(ranks.Reduce_scatter_block, op=mpi.SUM), own, result, 1
+            )
         elif kind == "broadcast":
             result[...] = own
             for piece in _pieces(_bytes(result)):
@@ -150,7 +184,7 @@ class MpiWorld:
             counts = self._ranks.allgather(len(own))
             joined = np.empty((sum(counts), *own.shape[1:]), own.dtype)
             row = joined[:1].nbytes
-            self._ranks.Allgatherv(_bytes(own), [_bytes(joined), [row * n for n in counts]])
+            self._gather(own, joined, [row * n for n in counts])
             return joined
 
         return self._in_order(label, f"joining rows of {own.dtype}{list(own.shape[1:])}", gather)
@@ -191,14 +225,14 @@ class MpiWorld:
         future.result()
 
     def all_gather(self, what: str, value: T) -> list[T]:
-        return self._in_order("", what, lambda: list(self._ranks.allgather(value)))
+        return self._in_order("", what, lambda: list(self._objects.allgather(value)))
 
     def gather(self, what: str, value: T) -> list[T]:
         """On rank 0; the others get nothing."""
-        return self._in_order("", what, lambda: list(self._ranks.gather(value) or ()))
+        return self._in_order("", what, lambda: list(self._objects.gather(value) or ()))
 
     def broadcast(self, what: str, value: T, root: int) -> T:
-        send: Callable[[], T] = lambda: self._ranks.bcast(value, root)  # noqa: E731
+        send: Callable[[], T] = lambda: self._objects.bcast(value, root)  # noqa: E731
         return self._in_order("", f"{what} from rank {root}", send)
 
     def close(self, finalizes: bool) -> None:

@@ -57,6 +57,28 @@ def load() -> ctypes.CDLL:
     return library
 
 
+@contextlib.contextmanager
+def _current(device: int) -> Iterator[None]:
+    """NCCL starts on the thread's current GPU, which oarlock's own calls leave as they found it."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:  # A plug-in's device that is no GPU.
+        yield
+        return
+    handle, context = ctypes.c_int(), c_void_p()
+    status = (
+        driver.cuDeviceGet(ctypes.byref(handle), device)
+        or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle)
+        or driver.cuCtxPushCurrent_v2(context)
+    )
+    if status:
+        raise StateError(f"cannot start NCCL on GPU {device}: CUDA's driver gave error {status}")
+    try:
+        yield
+    finally:
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+
+
 class Nccl:
     def __init__(self, library: ctypes.CDLL, ranks: Any, device: int) -> None:
         self._library, self._size, self.device = library, ranks.Get_size(), device
@@ -65,7 +87,8 @@ class Nccl:
             self._check(library.ncclGetUniqueId(ctypes.byref(identity)))
         identity = _UniqueId.from_buffer_copy(ranks.bcast(bytes(identity)))
         own = ctypes.byref(self._communicator)
-        self._check(library.ncclCommInitRank(own, self._size, identity, ranks.Get_rank()))
+        with _current(device):
+            self._check(library.ncclCommInitRank(own, self._size, identity, ranks.Get_rank()))
 
     def _check(self, status: int) -> None:
         if status:

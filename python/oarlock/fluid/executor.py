@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from oarlock.fluid.framework import Program, default_main_program
 __all__ = ["Executor", "global_scope", "scope_guard"]
 
 _scope = core.Scope()
+_told_of_failures: list[Callable[[Program], None]] = []
 
 
 def global_scope() -> core.Scope:
@@ -159,7 +160,16 @@ class Executor:
             scope = _scope
         elif not isinstance(scope, core.Scope):
             raise InvalidTypeError(f"Executor.run expected a Scope, but got {scope!r}")
+        try:
+            return self._run(program, feed, fetch_list, scope, return_numpy)
+        except BaseException:
+            for tell in _told_of_failures:
+                tell(program)
+            raise
 
+    def _run(
+        self, program: Program, feed: Any, fetch_list: Any, scope: core.Scope, return_numpy: bool
+    ) -> list[Any]:
         feeds = {}
         if isinstance(feed, list | tuple):
             feed = _joined(feed)

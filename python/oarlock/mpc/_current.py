@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from oarlock.errors import StateError
+from oarlock.fluid import executor
+from oarlock.fluid.framework import Program
 from oarlock.mpc import _tls
 from oarlock.mpc._link import Link, Traffic, Words
+from oarlock.mpc._secrecy import PREFIX
 from oarlock.mpc._settings import Settings
 
 
@@ -94,4 +97,11 @@ def _forget() -> None:
     _process, simulated.link = _Process(), None
 
 
+def _note_failure(program: Program) -> None:
+    link = simulated.link or _process.link
+    if link and any(op.type.startswith(PREFIX) for op in program.global_block().ops):
+        link.failed_runs += 1
+
+
+executor._told_of_failures.append(_note_failure)
 os.register_at_fork(after_in_child=_forget)

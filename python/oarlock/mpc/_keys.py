@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from oarlock import _core
+from oarlock._files import AnyPath
 from oarlock.errors import InvalidValueError
-from oarlock.fluid.io._files import AnyPath
 from oarlock.mpc._link import ROLES
 
 _DAYS = 3650

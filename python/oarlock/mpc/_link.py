@@ -57,6 +57,8 @@ class Link:
         self.traffic = Traffic()
         self.failure: str | None = None
         self.was_left = False
+        # A party that goes on after one of its own would be a batch ahead of the others.
+        self.failed_runs = 0
         self._peers = list(zip(neighbours(role), channels))
         self._timeout = timeout
         self._state: Any = None
@@ -81,6 +83,7 @@ class Link:
     ) -> None:
         """Sends to the previous party and the next, and fills `incoming` from them."""
         self._require_alive()
+        history ^= self.failed_runs
         messages = [Message(step, history, _NOTHING if w is None else w) for w in outgoing]
         try:
             for (_, channel), message in zip(self._peers, messages):
@@ -127,7 +130,7 @@ class Link:
             )
         if message.history != expected.history:
             raise InvalidValueError(
-                "the parties must run the same program, with the same fetches and public values, "
+                "the parties must run the same program, with the same fetches, public values and failures, "
                 f"but at {expected.step} those of the parties {self.role} and {peer} differ"
             )
         return message.words

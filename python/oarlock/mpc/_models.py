@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import _core, fluid, registry
+from oarlock._blame import blaming
+from oarlock._files import AnyPath, Writer, holding, write_all
 from oarlock.errors import InvalidValueError, StateError
 from oarlock.fluid import core
 from oarlock.fluid._variable import Variable
 from oarlock.fluid.framework import Program
-from oarlock.fluid.io._files import AnyPath, Writer, blaming, holding, write_all
 from oarlock.fluid.io._variables import is_persistable, writers_of
 from oarlock.mpc import layers
 from oarlock.mpc._link import ROLES

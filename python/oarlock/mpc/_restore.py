@@ -12,6 +12,15 @@ from oarlock.mpc._secrecy import PREFIX
 _Slots = dict[str, list[str]]
 
 
+def _as_classes(block: Block, inputs: _Slots) -> None:
+    """A label that is fed takes integers, as in the plain model."""
+    label = block.var(inputs["Label"][0])
+    if not any(label.name in op.input_arg_names + op.output_arg_names for op in block.ops):
+        label.desc.set_dtype(VarType.INT64)
+    elif label.dtype != VarType.INT64:
+        inputs["Label"] = [label.astype("int64").name]
+
+
 def _append_twin(block: Block, op: Operator, inputs: _Slots, outputs: _Slots) -> None:
     op_type, attrs = op.type.removeprefix(PREFIX), schema_attrs(op)
     if attrs.get("use_relu"):
@@ -24,6 +33,8 @@ def _append_twin(block: Block, op: Operator, inputs: _Slots, outputs: _Slots) ->
         block.append_op(
             "softmax", {"X": logits.name}, {"Out": outputs["Softmax"]}, {"axis": attrs["axis"]}
         )
+        if not attrs["soft_label"]:
+            _as_classes(block, inputs)
         outputs["Softmax"] = [block.create_var().name]
     plain = registry.schema(op_type)
     block.append_op(

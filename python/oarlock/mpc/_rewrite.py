@@ -130,10 +130,19 @@ class _Rewriter:
         self._refuse_unsupported([op for op in ops if not role_of(op) & _BACKWARD], backward)
         for op in ops:
             if op in backward[:1]:
-                append_backward(self._block.var(op.output_arg_names[0].removesuffix("@GRAD")))
+                self._differentiate(backward)
             elif not role_of(op) & _BACKWARD:
                 with self._block.program._in_role(role_of(op)):
                     self._convert(op)
+
+    def _differentiate(self, backward: Sequence[Operator]) -> None:
+        """Only as far as the plain program does."""
+        written = [name for op in backward for name in op.output_arg_names]
+        if sum(not any("@GRAD" in name for name in op.input_arg_names) for op in backward) > 1:
+            raise UnimplementedError("a program with several backward passes has no secure form")
+        reached = {name.partition("@GRAD")[0] for name in written}
+        blocked = (self._plain.vars.keys() & self._block.vars.keys()) - reached
+        append_backward(self._block.var(written[0].removesuffix("@GRAD")), no_grad_set=blocked)
 
     def _refuse_unsupported(self, ops: Sequence[Operator], backward: Sequence[Operator]) -> None:
         """A forward pass's inputs and parameters are secret. Constants and schedules are not."""
@@ -141,7 +150,7 @@ class _Rewriter:
         lacking = set()
         for op in ops:
             reads = set(op.input_arg_names)
-            if role_of(op) == _FORWARD and op.type != "increment":
+            if role_of(op) == _FORWARD and not all(name.endswith("COUNTER@") for name in reads):
                 secret |= reads - self._public
             if secret.isdisjoint(reads):
                 self._public.update(op.output_arg_names)
@@ -149,6 +158,10 @@ class _Rewriter:
             secret.update(op.output_arg_names)
             if op.type not in self.rules:
                 lacking.add(op.type)
+        if both := sorted(secret & self._public):
+            raise UnimplementedError(
+                f"'{both[0]}' holds both a constant and a secret. Give each its own variable"
+            )
         if lacking:
             raise UnimplementedError(
                 f"these ops have no secure form: {', '.join(sorted(lacking))}. If no result that "
@@ -270,6 +283,8 @@ class _Rewriter:
         softmax = self._softmaxes.get(op.input("X")[0])
         if softmax is None or softmax.attr("axis") not in (-1, len(self._operand(op).shape) - 2):
             raise _unsupported(op, "an input that is no softmax over the last axis")
+        if self._plain.var(op.input("X")[0]).stop_gradient:
+            raise _unsupported(op, "a softmax that stops gradients")
         if op.attr("ignore_index") != -100:
             raise _unsupported(op, "ignore_index")
         inputs = {"Logits": self._operand(softmax), "Label": self._operand(op, "Label")}

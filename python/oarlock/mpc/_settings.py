@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oarlock._files import AnyPath
 from oarlock.errors import InvalidValueError, UnimplementedError
-from oarlock.fluid.io._files import AnyPath
 from oarlock.mpc._link import ROLES
 
 Address = tuple[str, int]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from oarlock._files import AnyPath
 from oarlock.fluid.framework import default_main_program
-from oarlock.fluid.io._files import AnyPath
 from oarlock.mpc import _current
 from oarlock.mpc._settings import DEFAULT_TIMEOUT, Settings
 

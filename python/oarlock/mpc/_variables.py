@@ -14,7 +14,7 @@ from oarlock.fluid import unique_name
 from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.framework import Block, Operator
 from oarlock.fluid.initializer import Constant, Initializer, NumpyArrayInitializer, Xavier
-from oarlock.fluid.layers._helper import Layer
+from oarlock.fluid.layers._helper import Layer, listed
 from oarlock.fluid.param_attr import ParamAttr, ParamLike, _to_attr
 from oarlock.mpc._secrecy import PREFIX, fits_shares, is_revealed, share_axis
 
@@ -39,6 +39,10 @@ def _gives_words(initializer: Initializer, shape: Sequence[int]) -> bool:
         value = initializer._value
         return value.dtype == np.int64 and value.size == 2 * np.prod(shape)
     return isinstance(initializer, Constant) and isinstance(initializer._value, numbers.Integral)
+
+
+class _Revealed(Variable):
+    """Plain int64, which a size of 2 would else let pass for shares."""
 
 
 class SecureLayer(Layer):
@@ -74,9 +78,22 @@ class SecureLayer(Layer):
         attrs: Mapping[str, Any] | None = None,
         **given: Variable | None,
     ) -> dict[str, Variable]:
+        for slot, operands in inputs.items():
+            for x in listed(operands):
+                if isinstance(x, _Revealed):
+                    raise InvalidTypeError(
+                        f"{self.key}: {slot} must hold shares, but {x} is public"
+                    )
+                if isinstance(x, Variable) and x.lod_level and op_type != "gru":
+                    raise InvalidTypeError(
+                        f"{self.key}: {slot} must have its shares first, but got the sequences {x}. "
+                        "Transpose them"
+                    )
         outputs = super().append(PREFIX + op_type, inputs, attrs, **given)
         for slot, variable in outputs.items():
-            if variable.dtype == VarType.INT64 and not is_revealed(op_type, slot):
+            if is_revealed(op_type, slot):
+                variable.__class__ = _Revealed
+            elif variable.dtype == VarType.INT64:
                 as_shared(variable)
         return outputs
 

@@ -15,7 +15,7 @@ from oarlock.mpc.backward import append_backward
 
 __all__ = ["SGD", "Adam", "MPCAdamOptimizer", "MPCSGDOptimizer"]
 
-# With it, the second moment keeps gradients from 2^-16 on, and holds those below 128.
+# With it, the second moment has 16 more bits, and holds gradients below 128.
 _GRADIENT_SCALE = 256
 
 

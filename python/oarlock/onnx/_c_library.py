@@ -8,9 +8,9 @@ from pathlib import Path
 from string import Template
 
 from oarlock import fluid
+from oarlock._files import holding, write_all
 from oarlock._graph.builder import code_of
 from oarlock.errors import InvalidValueError
-from oarlock.fluid.io._files import holding, write_all
 from oarlock.onnx._loaded import LoadedModel
 
 _TEMPLATES = Path(__file__).parent / "templates"

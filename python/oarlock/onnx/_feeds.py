@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from oarlock._blame import blaming
 from oarlock.errors import InvalidTypeError, InvalidValueError, UnimplementedError
-from oarlock.fluid.io._files import blaming
 from oarlock.onnx._tensors import dtype_of
 
 Fed: TypeAlias = NDArray[Any] | list[NDArray[Any]] | None

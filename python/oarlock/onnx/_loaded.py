@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from oarlock import _core, registry
+from oarlock._blame import blaming
 from oarlock._graph.builder import Builder
 from oarlock._graph.tensor import NotStatic, Tensor
 from oarlock._places import CPUPlace, MKLDNNPlace, Place
@@ -19,7 +20,6 @@ from oarlock.errors import InvalidValueError, StateError, UnimplementedError
 from oarlock.fluid._variable import Variable
 from oarlock.fluid.executor import global_scope
 from oarlock.fluid.framework import Program
-from oarlock.fluid.io._files import blaming
 from oarlock.onnx import _compiled, _feeds
 from oarlock.onnx._compiled import Compiled, MakeInputs
 from oarlock.onnx._feeds import Fed, Input

@@ -11,9 +11,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
+from oarlock._blame import blaming
 from oarlock._core import has_vnni
 from oarlock.errors import InvalidTypeError, InvalidValueError
-from oarlock.fluid.io._files import blaming
 from oarlock.onnx import _survey
 from oarlock.onnx._loaded import LoadedModel, load
 from oarlock.onnx._source import ModelLike, all_nodes, norms_after_convolutions, subgraphs

@@ -26,7 +26,11 @@ def domain_of(name: str) -> str:
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> Opsets:
-    return {domain_of(each.domain): each.version for each in imports}
+    """Of a domain that is imported twice, the highest version binds."""
+    return {
+        domain_of(each.domain): each.version
+        for each in sorted(imports, key=lambda each: each.version)
+    }
 
 
 def describe(node: NodeProto) -> str:

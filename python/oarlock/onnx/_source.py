@@ -25,7 +25,7 @@ def label_of(model: object) -> str:
 
 class Source:
     def __init__(self, model: ModelLike) -> None:
-        self.path = Path(model) if isinstance(model, str | os.PathLike) else None
+        self.path = Path(model).absolute() if isinstance(model, str | os.PathLike) else None
         with _opened(model) as file:
             try:
                 self.proto, spans = _wire.parse(file)
@@ -42,6 +42,13 @@ class Source:
             }
         for sparse in graph.sparse_initializer:
             self.initializers[sparse.values.name] = _tensors.read_sparse(sparse, self.path)
+        if len(self.initializers) != len(graph.initializer) + len(graph.sparse_initializer):
+            names = [
+                t.name for t in (*graph.initializer, *(s.values for s in graph.sparse_initializer))
+            ]
+            raise InvalidValueError(
+                f"the initializer '{max(names, key=collections.Counter(names).__getitem__)}' is there twice"
+            )
         self.inputs = [each for each in graph.input if each.name not in self.initializers]
 
     def whole(self, replaced: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:
@@ -54,6 +61,9 @@ class Source:
             model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
         for node in all_nodes([*model.graph.node, *(n for f in model.functions for n in f.node)]):
             nested = [tensor for graph in subgraphs(node) for tensor in graph.initializer]
+            sparse = [each for graph in subgraphs(node) for each in graph.sparse_initializer]
+            sparse += [each.sparse_tensor for each in node.attribute]
+            nested += [tensor for each in sparse for tensor in (each.values, each.indices)]
             for tensor in (*nested, *(each.t for each in node.attribute)):
                 if tensor.data_location == onnx.TensorProto.EXTERNAL:
                     array = _tensors.read_tensor(tensor, self.path).array()

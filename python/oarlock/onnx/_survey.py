@@ -9,8 +9,8 @@ from typing import Any
 import onnx
 from onnx import GraphProto, NodeProto
 
+from oarlock._blame import blaming
 from oarlock.errors import InvalidValueError, UnimplementedError
-from oarlock.fluid.io._files import blaming
 from oarlock.onnx import _ops, _schemas
 from oarlock.onnx._node import CONVERTERS
 from oarlock.onnx._schemas import Opsets, describe, domain_of
@@ -30,6 +30,9 @@ def functions_of(model: onnx.ModelProto) -> Functions:
 
 
 def opsets_of(model: onnx.ModelProto) -> Opsets:
+    # They come last in a file, so one that is cut short would else pass for opset 1.
+    if not model.opset_import and model.ir_version >= 3:
+        raise InvalidValueError("expected an opset_import, but got none; the file may be cut short")
     return _schemas.opsets_of(model.opset_import) or {"": 1}
 
 
@@ -65,10 +68,11 @@ def _order(nodes: MutableSequence[NodeProto] | Any, given: Collection[str]) -> s
     producers: dict[str, int] = {}
     for index, node in enumerate(nodes):
         for name in filter(None, node.output):
-            if name in given or producers.setdefault(name, index) != index:
+            if name in given or name in producers:
                 raise InvalidValueError(
                     f"{describe(node)} gives '{name}', which has a value already"
                 )
+            producers[name] = index
     _require_text([*given, *producers])
     reads = [
         set(filter(None, node.input)).union(*map(_order_graph, subgraphs(node))) for node in nodes
@@ -133,7 +137,10 @@ def survey(model: onnx.ModelProto) -> None:
     if listed := sorted(filter(None, lacking)):
         raise UnimplementedError(f"these ops are not supported: {', '.join(listed)}")
     for function in functions.values():
-        _order(function.node, set(function.input))
+        if free := _order(function.node, set(function.input)):
+            raise UndefinedNameError(
+                f"the function {function.name} reads {free}, which nothing gives"
+            )
     _require_text(undefined := _order_graph(model.graph))
     if functions:
         _limit_expansion(model, functions)

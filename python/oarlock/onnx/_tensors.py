@@ -18,6 +18,8 @@ from oarlock._graph.tensor import DType, is_narrow
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._wire import Span
 
+_MOST_AXES, _MOST_ELEMENTS = 32, 2**56
+
 
 class Stored(NamedTuple):
     value: NDArray[Any] | _core.LoDTensor
@@ -52,6 +54,10 @@ def _expect_size(proto: TensorProto, given: int, needed: int, unit: str) -> None
 
 
 def _bytes_needed(proto: TensorProto) -> int:
+    if len(proto.dims) > _MOST_AXES or math.prod(filter(None, proto.dims)) > _MOST_ELEMENTS:
+        raise InvalidValueError(
+            f"the tensor '{proto.name}' has the impossible shape {list(proto.dims)}"
+        )
     if min(proto.dims, default=0) < 0:
         raise InvalidValueError(
             f"the tensor '{proto.name}' has a negative size: {list(proto.dims)}"
@@ -103,7 +109,7 @@ def _read_external(proto: TensorProto, model: Path | None) -> Stored:
         if not path.is_file():
             raise ValueError("there is no such file")
         size, begin = path.stat().st_size, int(entries.get("offset", 0))
-        end = begin + int(entries["length"]) if "length" in entries else size
+        end = begin + int(entries.get("length", _bytes_needed(proto)))
         if not 0 <= begin <= end <= size:
             raise ValueError(f"bytes {begin} to {end} are not among its {size}")
         file = path.open("rb")
@@ -114,6 +120,8 @@ def _read_external(proto: TensorProto, model: Path | None) -> Stored:
 
 
 def read_tensor(proto: TensorProto, model: Path | None) -> Stored:
+    if proto.HasField("segment"):
+        raise UnimplementedError(f"the tensor '{proto.name}' is in segments, which are not read")
     if proto.data_location == TensorProto.EXTERNAL:
         return _read_external(proto, model)
     if proto.HasField("raw_data"):
@@ -122,6 +130,8 @@ def read_tensor(proto: TensorProto, model: Path | None) -> Stored:
     given = len(getattr(proto, onnx.helper.tensor_dtype_to_field(proto.data_type)))
     needed = size if bits_of(dtype) in (2, 4) else math.prod(proto.dims) * (1 + (dtype.kind == "c"))
     _expect_size(proto, given, needed, "numbers")
+    if dtype.kind == "b":
+        return _kept(np.array(proto.int32_data, bool).reshape(proto.dims))
     return _kept(onnx.numpy_helper.to_array(proto))
 
 
@@ -129,8 +139,13 @@ def read_sparse(proto: onnx.SparseTensorProto, model: Path | None) -> Stored:
     values, indices = (read_tensor(part, model).array() for part in (proto.values, proto.indices))
     try:
         dense = np.zeros(proto.dims, values.dtype)
-        if (indices < 0).any() or len(indices) != len(values):
-            raise ValueError("its indices do not match its values")
+        if indices.dtype.kind != "i" or indices.shape not in (
+            values.shape,
+            (*values.shape, dense.ndim),
+        ):
+            raise ValueError(f"{indices.dtype}{list(indices.shape)} are no indices of its values")
+        if (indices < 0).any() or len(np.unique(indices, axis=0)) != len(values):
+            raise ValueError("its indices must differ, and not be negative")
         target = dense.reshape(-1) if indices.ndim == 1 else dense
         target[tuple(indices.reshape(-1, target.ndim).T)] = values
     except (IndexError, TypeError, ValueError) as error:

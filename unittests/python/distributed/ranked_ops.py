@@ -82,6 +82,12 @@ def test_other_dtypes_on_the_place(op_type, attrs, joint, dtype):
     assert_array_equal(got, joint(xs)[RANK].astype(dtype), strict=True)
 
 
+@each_case
+def test_more_than_mpi_can_count_goes_in_pieces(monkeypatch, op_type, attrs, joint):
+    monkeypatch.setattr("oarlock.distributed._mpi._MOST_AT_ONCE", 5)
+    assert_allclose(getattr(ops, op_type)(X=XS[RANK], **attrs), joint(XS)[RANK], rtol=1e-14)
+
+
 def test_complex_numbers_on_the_place():
     assert ops.c_allreduce_sum(X=np.array([1 + 2j]), place=PLACE) == SIZE * (1 + 2j)
     has_mock = os.path.exists(os.getenv("OARLOCK_TEST_NCCL", ""))

@@ -73,7 +73,8 @@ def test_the_host_cannot_share_a_tensors_memory():
     assert_array_equal(np.array(tensor), X)
     assert "float32[6, 4]" in repr(tensor)
     with pytest.raises(BufferError, match="plug-in's memory"):
-        tensor.__dlpack__()
+        oarlock.from_dlpack(tensor, copy=False)
+    assert_array_equal(oarlock.from_dlpack(tensor), X)
 
 
 @pytest.mark.parametrize("held_on", [fluid.CPUPlace(), PLACE, OTHER])

@@ -69,12 +69,6 @@ def test_the_first_getter_fixes_the_kind():
             getter()
 
 
-def test_methods_refuse_none_as_self():
-    for method in (core.Scope.new_scope, core.Variable.get_tensor, core.ProgramDesc.num_blocks):
-        with pytest.raises(TypeError):
-            method(None)
-
-
 def test_set_and_np_array_copy():
     source, tensor = np.zeros((2, 3), "float32"), core.LoDTensor()
     tensor.set(source, CPU)

@@ -9,6 +9,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
@@ -89,12 +90,12 @@ def test_an_engines_header_is_checked_beyond_its_checksum(change):
         loaded(_stored._HEAD.pack(b"OARLOCKE", 1, hashlib.sha256(body).digest()) + body)
 
 
-def onnx_model(node, inputs=("x",), functions=()):
+def onnx_model(node, inputs=("x",), functions=(), opsets=(("", 17), ("own", 1)), **stored):
     ports = [
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in (*inputs, "y")
     ]
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("own", 1)]
-    graph = helper.make_graph([node], "graph", ports[:-1], ports[-1:])
+    opsets = [helper.make_opsetid(*opset) for opset in opsets]
+    graph = helper.make_graph([node], "graph", ports[:-1], ports[-1:], **stored)
     return helper.make_model(graph, opset_imports=opsets, functions=functions).SerializeToString()
 
 
@@ -103,6 +104,15 @@ def function(name, called, domain="own"):
     return helper.make_function("own", name, ["x"], ["y"], body, [])
 
 
+def sparse(indices):
+    return helper.make_sparse_tensor(
+        WEIGHT, onnx.numpy_helper.from_array(np.int64(indices)), [2, 2]
+    )
+
+
+WEIGHT = onnx.numpy_helper.from_array(np.float32([1, 2]), "w")
+EMPTY_BUT_HUGE = onnx.TensorProto(name="w", data_type=1, dims=[0, 2**62, 2**62])
+NEGATION = helper.make_node("Neg", ["x"], ["y"])
 CALL = helper.make_node("f0", ["x"], ["y"], domain="own")
 DOUBLING = [*(function(f"f{n}", f"f{n + 1}") for n in range(40)), function("f40", "Neg", "")]
 
@@ -114,12 +124,38 @@ DOUBLING = [*(function(f"f{n}", f"f{n + 1}") for n in range(40)), function("f40"
         (onnx_model(helper.make_node("Neg", ["x"], ["y"]), "xx"), "names must differ"),
         (onnx_model(CALL, functions=DOUBLING), "may unfold to 1,000,000 nodes"),
         (onnx_model(CALL, functions=[function("f0", "f0")]), "f0 calls itself"),
+        (onnx_model(NEGATION, opsets=()), "may be cut short"),
+        (onnx_model(helper.make_node("Split", ["x"], ["y", "y"])), "has a value already"),
+        (onnx_model(NEGATION, initializer=[WEIGHT, WEIGHT]), "'w' is there twice"),
+        (onnx_model(NEGATION, sparse_initializer=[sparse([[0, 0, 1, 1]])]), "are no indices"),
+        (onnx_model(NEGATION, sparse_initializer=[sparse([3, 3])]), "must differ"),
+        (onnx_model(NEGATION, initializer=[EMPTY_BUT_HUGE]), "impossible shape"),
     ],
-    ids=["a garbled name", "an input twice", "doubling", "recursion"],
+    ids=lambda given: given if isinstance(given, str) else "",
 )
 def test_an_onnx_model_is_refused(content, message):
     with pytest.raises(ValueError, match=message):
         oarlock.onnx.load(content)
+
+
+def test_external_data_needs_no_length_and_stays_found_from_another_folder(tmp_path, monkeypatch):
+    (tmp_path / "data").write_bytes(np.float32([7, 8, 9, 10]).tobytes())
+    values = onnx.TensorProto(data_type=1, dims=[2], data_location=onnx.TensorProto.EXTERNAL)
+    values.external_data.add(key="location", value="data")
+    tensor = helper.make_sparse_tensor(values, onnx.numpy_helper.from_array(np.int64([0, 2])), [3])
+    node = helper.make_node("Constant", [], ["y"], sparse_value=tensor)
+    (tmp_path / "model.onnx").write_bytes(onnx_model(node, inputs=()))
+    monkeypatch.chdir(tmp_path)
+    model = oarlock.onnx.load("model.onnx")
+    monkeypatch.chdir(tmp_path.parent)
+    assert oarlock.onnx.load(oarlock.onnx.export(model)).run([])[0].tolist() == [7, 0, 8]
+
+
+def test_of_two_imports_the_higher_binds():
+    content = onnx_model(
+        helper.make_node("HardSwish", ["x"], ["y"]), opsets=[("", 17), ("ai.onnx", 11)]
+    )
+    assert oarlock.onnx.load(content).run([np.float32([4])]) == [4]
 
 
 def test_an_archive_with_an_unknown_compression_is_named(tmp_path, monkeypatch):

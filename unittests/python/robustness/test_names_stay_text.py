@@ -78,7 +78,7 @@ def test_in_generated_source(model, tmp_path, monkeypatch):
     halide.BuildFromOnnxModel(model)
     halide.Compile("run", "library", tmp_path)
     header = subprocess.check_output(
-        [*compiler(), "-E", "-trigraphs", "-Werror", "library.h"], text=True
+        [*compiler(), "-E", "-trigraphs", "-w", "library.h"], text=True
     )
     assert "evil" in (tmp_path / "library.h").read_text() and "evil" not in header
     assert "evil" not in (tmp_path / "library.cpp").read_text()

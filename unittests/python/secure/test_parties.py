@@ -65,7 +65,7 @@ def test_public_values_that_differ_are_noticed(exe):
             fetch_list=[result],
         )
 
-    with pytest.raises(ValueError, match="same fetches and public values"):
+    with pytest.raises(ValueError, match="same fetches, public values"):
         mpc.Simulation().each(play)
 
 
@@ -278,3 +278,25 @@ def test_the_example_runs(keys, pytestconfig):
     parties = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
     said = [party.communicate(timeout=120)[0] for party in parties]
     assert said == [f"party {role} learns the slopes 2.00 and -1.00\n" for role in range(3)]
+
+
+def test_a_party_that_goes_on_after_a_failure_of_its_own_is_noticed(exe):
+    x, words = mpc.data("x", [2]), mpc.make_shares([1, 2])
+    result = mpc.layers.reveal(x * x)
+
+    def play(role, failing):
+        if role in failing:
+            with pytest.raises(ValueError, match="the feed"):
+                exe.run(feed={"x": words}, fetch_list=[result])
+        return exe.run(feed={"x": mpc.get_shares(words, role)}, fetch_list=[result])[0].tolist()
+
+    assert mpc.Simulation().each(lambda role: play(role, {0, 1, 2})) == [[1, 4]] * 3
+    with pytest.raises(ValueError, match="public values and failures"):
+        mpc.Simulation().each(lambda role: play(role, {0}))
+
+
+def test_a_factor_that_differs_is_noticed(exe):
+    result = mpc.layers.reveal(mpc.layers.scale(mpc.data("x", [2]), fluid.data("factor", [1])))
+    feeds = [{"x": np.zeros((2, 2), "int64"), "factor": [factor]} for factor in (0.3, 0.3, 0.31)]
+    with pytest.raises(ValueError, match="public values"):
+        mpc.Simulation().each(lambda role: exe.run(feed=feeds[role], fetch_list=[result]))

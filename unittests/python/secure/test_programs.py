@@ -149,6 +149,15 @@ def test_a_model_gives_the_same_rewritten_encrypted_and_decrypted(exe, tmp_path,
     ("build", "message"),
     [
         (lambda x: layers.exp(layers.abs(x)), "no secure form: abs, exp"),
+        (
+            lambda x: layers.sums([total := layers.zeros(x.shape, "float32"), x], total),
+            "both a constant and a secret",
+        ),
+        (lambda x: layers.increment(x[0, 0, 0, :1], in_place=False), "increment"),
+        (
+            lambda x: [fluid.optimizer.SGD(1).minimize(layers.mean(layers.fc(x, 1))) for _ in "ab"],
+            "several backward",
+        ),
         (lambda x: layers.dropout(x, 0.5), "'dropout' with is_test=False"),
         (lambda x: layers.adaptive_pool2d(x, 2), "'pool2d' with adaptive=True"),
         (lambda x: layers.cross_entropy(x, x, True), "no softmax"),
@@ -264,3 +273,38 @@ def test_layers_refuse_what_is_not_shares(exe):
         mpc.layers.reshape(x, [4, 6])
     with pytest.raises(ValueError, match="after the first"):
         mpc.layers.reduce_sum(x, -3)
+
+
+def test_sequences_and_revealed_values_are_not_taken_for_shares(exe):
+    with pytest.raises(TypeError, match="must have its shares first"):
+        mpc.layers.relu(mpc.data("steps", [-1, 3], lod_level=1))
+    x = mpc.data("x", [2, 3])
+    with pytest.raises(TypeError, match="is public"):
+        x * (x > 0)
+
+
+def test_the_gradient_of_a_large_mean_is_right_on_average(exe):
+    (x := mpc.data("x", [100_000])).stop_gradient = False
+    gradient = fluid.gradients(mpc.layers.mean(x), x)
+    (found,) = mpc.Simulation().run(fluid.default_main_program(), {"x": np.ones(100_000)}, gradient)
+    assert found.sum() == pytest.approx(1, abs=0.02)
+
+
+def test_the_rewrite_stops_gradients_where_the_plain_program_does(exe, tmp_path):
+    first = layers.fc(fluid.data("image", [-1, 2, 4, 4]), 3)
+    side = layers.square(first)
+    label = fluid.data("label", [-1, 1], "int64")
+    loss = layers.mean(layers.softmax_with_cross_entropy(first + side, label))
+    fluid.optimizer.SGD(0.01).minimize(loss, no_grad_set=[side])
+    exe.run(fluid.default_startup_program())
+    secure, parties = mpc.rewrite(fluid.default_main_program()), mpc.Simulation()
+    parties.deal(secure)
+    train_both(exe, loss, parties, secure, loss)
+
+    mpc.data_utils.aby3.encrypt_model(fluid.default_main_program(), tmp_path)
+    mpc.data_utils.aby3.decrypt_model(tmp_path, tmp_path / "plain")
+    feed = next(batches(1))
+    with fluid.scope_guard(fluid.Scope()):
+        restored, _, targets = fluid.io.load_inference_model(tmp_path / "plain", exe)
+        (again,) = exe.run(restored, feed, targets)
+    np.testing.assert_allclose(again, exe.run(feed=feed, fetch_list=[loss])[0], atol=1e-3)

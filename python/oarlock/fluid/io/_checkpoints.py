@@ -15,11 +15,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from oarlock import _core
+from oarlock._blame import blaming
+from oarlock._files import AnyPath, write_all
 from oarlock.errors import InvalidTypeError, InvalidValueError
 from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, default_main_program
 from oarlock.fluid.io import _streams
-from oarlock.fluid.io._files import AnyPath, blaming, write_all
 from oarlock.fluid.io._streams import Value
 from oarlock.fluid.io._variables import _chosen, check_scope_takes, is_persistable, store_all
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from oarlock import _core
 from oarlock._dtypes import VarType
+from oarlock._files import AnyPath, holding, write_all
 from oarlock.errors import InvalidTypeError, InvalidValueError, UnimplementedError
 from oarlock.fluid._variable import Variable, name_of
 from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, default_main_program
-from oarlock.fluid.io._files import AnyPath, holding, write_all
 from oarlock.fluid.io._variables import is_persistable, writers_of
 from oarlock.fluid.layers._helper import listed
 

@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oarlock import _dtypes, _pickles
+from oarlock._blame import blaming
 from oarlock._dtypes import VarType
+from oarlock._files import AnyPath, holding, write_all
 from oarlock._origin import warn
 from oarlock._places import CPUPlace
 from oarlock.errors import InvalidValueError, UnimplementedError
@@ -19,7 +21,6 @@ from oarlock.fluid._variable import Variable
 from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, _checked, default_main_program
 from oarlock.fluid.io import _streams
-from oarlock.fluid.io._files import AnyPath, blaming, holding, write_all
 from oarlock.fluid.io._variables import (
     check_scope_takes,
     is_parameter,

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from oarlock._blame import blaming
 from oarlock._dtypes import VarType
+from oarlock._files import AnyPath, Writer, write_all
 from oarlock._origin import warn
 from oarlock._places import Place
 from oarlock.errors import InvalidTypeError, InvalidValueError
@@ -18,7 +20,6 @@ from oarlock.fluid._variable import Parameter, Variable
 from oarlock.fluid.executor import Executor, global_scope
 from oarlock.fluid.framework import Program, _checked, default_main_program
 from oarlock.fluid.io import _streams
-from oarlock.fluid.io._files import AnyPath, Writer, blaming, write_all
 
 _Predicate: TypeAlias = Callable[[Variable], bool]
 

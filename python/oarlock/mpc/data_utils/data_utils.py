@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from oarlock import fluid
 from oarlock import reader as readers
+from oarlock._files import AnyPath, drafting, write_all
 from oarlock.errors import InvalidValueError
 from oarlock.fluid._variable import Variable, name_of
 from oarlock.fluid.framework import Program, default_main_program, switch_main_program
-from oarlock.fluid.io._files import AnyPath, drafting, write_all
 from oarlock.mpc import _current, _models, _shares
 from oarlock.mpc._link import ROLES
 from oarlock.mpc._rewrite import rewrite

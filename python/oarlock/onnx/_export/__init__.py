@@ -9,11 +9,12 @@ from pathlib import Path
 import onnx
 
 from oarlock import _core
+from oarlock._blame import blaming
+from oarlock._files import holding, write_all
 from oarlock.errors import InvalidTypeError, InvalidValueError, UnimplementedError
 from oarlock.fluid._variable import Variable, name_of
 from oarlock.fluid.executor import global_scope
 from oarlock.fluid.framework import Program
-from oarlock.fluid.io._files import blaming, holding, write_all
 from oarlock.fluid.layers._helper import listed
 from oarlock.onnx._export.graph import GraphWriter
 from oarlock.onnx._export.primitives import WRITERS

@@ -55,6 +55,7 @@ def test_dlpack_shares_the_devices_memory():
 def test_dlpack_reaches_the_host_only_by_a_copy():
     tensor = on_device(X)
     assert_array_equal(oarlock.from_dlpack(tensor.__dlpack__(dl_device=(1, 0))), X)
+    assert_array_equal(np.array(oarlock.from_dlpack(tensor, copy=True)), X)
     with pytest.raises(BufferError, match="copy=True"):
         tensor.__dlpack__(dl_device=(1, 0), copy=False)
     with pytest.raises(BufferError, match=r"but got \(2, 77\)"):

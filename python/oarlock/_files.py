@@ -7,18 +7,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from oarlock.errors import Error, InvalidValueError
+from oarlock.errors import InvalidValueError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 Writer: TypeAlias = Callable[[BinaryIO], object]
-
-
-@contextlib.contextmanager
-def blaming(context: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(f"{context}: {error}") from None
 
 
 def holding(content: bytes) -> Writer:
