@@ -156,8 +156,31 @@ int General(const Problem<T>& p, std::span<T> side, int width) {
                    side.data(), width);
 }
 
+// BLAS's kernels differ among processors and dtypes in where an infinity becomes NaN.
+template <class T>
+int Substitute(const Problem<T>& p, std::span<T> side, int64_t width) {
+  const bool transposes = p.ctx.Bool("transpose");
+  const bool has_diagonal = !p.ctx.Bool("unitriangular");
+  const bool is_backwards = p.ctx.Bool("upper") != transposes;
+  const auto at = [&](int step) { return is_backwards ? p.rows - 1 - step : step; };
+  for (int step = 0; step < p.rows; ++step) {
+    const int row = at(step);
+    if (has_diagonal && p.At(row, row) == T{}) return row + 1;
+    for (int64_t column = 0; column < width; ++column) {
+      T& value = side[row * width + column];
+      for (int earlier = 0; earlier < step; ++earlier) {
+        const int k = at(earlier);
+        value -= (transposes ? p.At(k, row) : p.At(row, k)) * side[k * width + column];
+      }
+      if (has_diagonal) value /= p.At(row, row);
+    }
+  }
+  return 0;
+}
+
 template <class T>
 int Triangular(const Problem<T>& p, std::span<T> side, int width) {
+  if (!AllFinite(p.a) || !AllFinite(side)) return Substitute(p, side, width);
   return Lapack<T>(OARLOCK_ROUTINES(trtrs_work), p.ctx.Bool("upper") ? 'U' : 'L',
                    p.ctx.Bool("transpose") ? 'T' : 'N', p.ctx.Bool("unitriangular") ? 'U' : 'N',
                    p.rows, width, p.a.data(), p.rows, side.data(), width);

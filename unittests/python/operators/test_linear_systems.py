@@ -104,3 +104,12 @@ test_bad_input = refusals(
     ("cholesky_solve", "singular", {"Y": np.zeros((2, 2)), "X": normal(2, 1)}),
     ("matrix_power", "singular", {"X": np.ones((2, 2)), "n": -1}),
 )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("upper", "transpose"), [(False, False), (True, True), (True, False)])
+def test_an_infinity_reaches_only_what_depends_on_it(dtype, upper, transpose):
+    order = slice(None, None, 1 if upper == transpose else -1)
+    side = np.array([[2, 2], [4, 4], [8, np.inf]], dtype)
+    solution = oarlock.ops.triangular_solve(X=np.full((3, 3), 2, dtype), Y=side[order], upper=upper, transpose=transpose)
+    assert solution[order].tolist() == [[1, 1], [1, 1], [2, np.inf]]

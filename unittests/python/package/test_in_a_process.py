@@ -102,7 +102,7 @@ assert abs(session.run(None, {"x": np.zeros((3, 4, 5), "float32")})[0].mean() - 
 INSTALLED = [name for name in NEIGHBOURS if importlib.util.find_spec(name)]
 
 
-@pytest.mark.parametrize("order", itertools.permutations(INSTALLED), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(INSTALLED)), ids="-".join)
 def test_it_works_beside_other_frameworks_in_any_order(order):
     assert {"oarlock", "onnxruntime"} <= set(order)
     start = "import numpy as np; x = np.ones((256, 256), 'float32')"
