@@ -52,6 +52,8 @@ std::string Join(std::initializer_list<Piece> pieces) {
 }
 
 std::string SuggestNearest(std::string_view name, const std::vector<std::string>& candidates) {
+  // A damaged file may have a name of megabytes, and each letter costs a pass over all others.
+  name = name.substr(0, 64);
   const auto nearest = std::min_element(
       candidates.begin(), candidates.end(),
       [&](const auto& a, const auto& b) { return EditDistance(name, a) < EditDistance(name, b); });

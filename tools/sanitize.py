@@ -13,6 +13,7 @@ from tools.shell import BUILD, PYTHON, ROOT, DevError, activated, cores, run, sa
 _PACKAGE = ROOT / "python/oarlock"
 _CONFORMANCE = ROOT.parent / "shared/conformance/run.py"
 _PYTEST = (PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--capture=sys")
+_MAY_FAIL = "allocator_may_return_null=1"
 # An editable install has an import hook, which wins over PYTHONPATH.
 _WITHOUT_THE_CHECKOUTS_PACKAGE = """import sys
 sys.meta_path[:] = [hook for hook in sys.meta_path if "oarlock" not in type(hook).__module__]
@@ -26,7 +27,7 @@ _KINDS = {
         "libasan.so",
         {
             # Python frees little at its exit, so only the C++ tests look for leaks.
-            "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=1024",
+            "ASAN_OPTIONS": f"detect_leaks=0:max_allocation_size_mb=1024:{_MAY_FAIL}",
             "UBSAN_OPTIONS": "print_stacktrace=1",
         },
     ),
@@ -34,7 +35,10 @@ _KINDS = {
         "thread",
         "libtsan.so",
         # It cannot see how OpenMP's threads wait for each other.
-        {"TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0", "OMP_NUM_THREADS": "1"},
+        {
+            "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0:allocator_may_return_null=1",
+            "OMP_NUM_THREADS": "1",
+        },
     ),
 }
 
@@ -88,7 +92,7 @@ def _failures(kind: str, given: list[str]) -> list[str]:
     if f"{tree}/liboarlock.so" not in run(PYTHON, "-c", _LIBRARIES, env=in_python):
         raise DevError(f"Python does not load the library in {tree}, so nothing would be checked")
     with_leaks = {name: text.replace("detect_leaks=0:", "") for name, text in settings.items()}
-    steps = (
+    steps: list[tuple[tuple[str | Path, ...], dict[str, str]]] = (
         [((PYTHON, *given), in_python)]
         if given
         else [

@@ -108,6 +108,7 @@ class Lowerer final : public Lowering, public Summarizer {
       return Conform(call, Lower(std::move(*wide)), /*narrow=*/true);
     }
     if (!call.def->decompose) return AddStep(std::move(call));
+    if (IsVastButEmpty(call)) return Conform(call, EmptyOutputs(call), /*narrow=*/false);
     Emitter emitter(*this);
     Builder builder(call, emitter, emitter.Wrap(call.inputs));
     decomposing_.push_back(call.def);
@@ -137,6 +138,34 @@ class Lowerer final : public Lowering, public Summarizer {
     }
     segment_.guards.push_back({port->graph_value, read, read(frame_[port->graph_value].tensor())});
     return segment_.guards.back().contents;
+  }
+
+  // A decomposition may take a step for each index of an axis, however little there is to compute.
+  bool IsVastButEmpty(const OpCall& call) const {
+    bool is_vast = false;
+    bool is_empty = !call.def->has_effects;
+    ForEachValue(call.inputs, [&](ValueId id) {
+      for (const int64_t size : Meta(id).shape) is_vast = is_vast || size > 1 << 20;
+    });
+    ForEachValue(call.outputs, [&](ValueId id) {
+      const TensorMeta& meta = Meta(id);
+      is_empty = is_empty && IsKnown(meta.shape) && meta.numel() == 0 && !meta.sparse() &&
+                 meta.lod.source != id;
+    });
+    return is_vast && is_empty;
+  }
+
+  Slots<ValueId> EmptyOutputs(const OpCall& call) {
+    Slots<ValueId> results = call.outputs;
+    const OpDef& fill = GetOp(op_names::kFill);
+    for (auto& ids : results) {
+      for (ValueId& id : ids) {
+        const Attributes attrs{{"shape", Meta(id).shape}, {"dtype", Meta(id).dtype}};
+        id = Lower(
+            {&fill, ResolveAttributes(fill, attrs), Slots<ValueId>(fill.inputs.size())})[0][0];
+      }
+    }
+    return results;
   }
 
   // Returns whether the shapes of the op's outputs are known.

@@ -20,6 +20,11 @@ void RefuseJson(std::string_view bytes) {
                 "FLAGS_enable_pir_api=0 set before Python starts");
 }
 
+bool IsValue(const Block& block, const std::string& name) {
+  const auto var = block.FindVar(name);
+  return var && var->meta.kind != VarKind::kFeedList && var->meta.kind != VarKind::kFetchList;
+}
+
 // Takes these ops out, and returns their variables in the order of `col`.
 Strings TakePorts(Block& block, const std::string& type) {
   std::map<int64_t, std::string> by_column;
@@ -27,7 +32,7 @@ Strings TakePorts(Block& block, const std::string& type) {
     const OpDesc& op = *block.ops()[i];
     if (op.type != type) continue;
     const Strings& names = type == kFeed ? op.Output("Out") : op.Input("X");
-    OARLOCK_CHECK(names.size() == 1 && block.FindVar(names[0]) &&
+    OARLOCK_CHECK(names.size() == 1 && IsValue(block, names[0]) &&
                       by_column.emplace(op.Flag("col"), names[0]).second,
                   "each ", type, " op must have a variable of the program and a col of its own, ",
                   "but got ", names, " at ", op.Flag("col"));

@@ -12,7 +12,8 @@ constexpr auto kBelow = [](auto a, auto b) { return a < b || (b != b && a == a);
 
 // Writes the positions of the first k elements of a strided line to the front of `order`.
 template <class T>
-void SortLine(const T* line, int64_t size, int64_t step, bool largest, int64_t k, std::span<int64_t> order) {
+void SortLine(const T* line, int64_t size, int64_t step, bool largest, int64_t k,
+              std::span<int64_t> order) {
   const auto precedes = [&](int64_t i, int64_t j) {
     const T a = line[(largest ? j : i) * step];
     const T b = line[(largest ? i : j) * step];
@@ -46,7 +47,8 @@ Kernel PrepareArgTopK(PrepareContext& ctx) {
       for (int64_t line = lines * begin / workers; line < lines * end / workers; ++line) {
         const int64_t outer = line / split.inner;
         const int64_t inner = line % split.inner;
-        SortLine(x + outer * split.size * split.inner + inner, split.size, split.inner, largest, k, order);
+        SortLine(x + outer * split.size * split.inner + inner, split.size, split.inner, largest, k,
+                 order);
         for (int64_t i = 0; i < k; ++i) out[(outer * k + i) * split.inner + inner] = order[i];
       }
     });

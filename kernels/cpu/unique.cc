@@ -52,8 +52,10 @@ template <class T>
 void Unique(const KernelContext& ctx) {
   const TensorMeta& meta = ctx.Input("X");
   const bool has_axis = ctx.HasAttr("axis") && !ctx.IntList("axis").empty();
-  const AxisSplit split =
+  AxisSplit split =
       has_axis ? AxisSplit(meta.shape, ctx.IntList("axis")[0]) : AxisSplit({meta.numel()}, 0);
+  // An empty tensor may have any number of empty rows.
+  if (meta.numel() == 0) split.outer = 0;
   const T* x = ctx.In<T>("X");
   const auto compare = [&](int64_t a, int64_t b) {
     for (int64_t i = 0; i < split.outer; ++i) {

@@ -35,13 +35,15 @@ layer { name: "d" type: "Deconvolution" bottom: "l" top: "d"
   convolution_param { num_output: 2 kernel_size: 3 stride: 2 } }
 layer { name: "p" type: "Pooling" bottom: "d" top: "p"
   pooling_param { pool: MAX kernel_size: 5 stride: 4 pad: 0 } }
-layer { name: "t" type: "Slice" bottom: "p" top: "a" top: "b" slice_param { axis: 1 slice_point: 1 } }
+layer { name: "t" type: "Slice" bottom: "p" top: "a" top: "b"
+  slice_param { axis: 1 slice_point: 1 } }
 layer { name: "j" type: "Concat" bottom: "b" bottom: "a" top: "j" concat_param { axis: 2 } }
-layer { name: "h" type: "Reshape" bottom: "j" top: "h" reshape_param { shape { dim: [0, -1, 1, 1] } } }
+layer { name: "h" type: "Reshape" bottom: "j" top: "h"
+  reshape_param { shape { dim: [0, -1, 1, 1] } } }
 layer { name: "f" type: "InnerProduct" bottom: "h" top: "f" inner_product_param { num_output: 3 } }
 layer { name: "y" type: "Softmax" bottom: "f" top: "y" include { phase: TEST } }
 """
-_BLOBS = {
+_BLOBS: dict[bytes, list[tuple[int, ...]]] = {
     b"c": [(2, 2, 3, 3), (2,)],
     b"n": [(2,), (2,), (1,)],
     b"s": [(2,), (2,)],

@@ -1,9 +1,11 @@
-"""Every op, from a valid call that is then given wrong ranks, dtypes, indices, LoD and attributes."""
+"""Valid calls of every op, given wrong ranks, dtypes, indices, LoD and attributes."""
 
 from __future__ import annotations
 
 import functools
+import math
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -73,9 +75,19 @@ def _valid_call(op_type: str, number: int) -> Case:
     return Drawer(op_type, number).draw(dtype, 0) or _guess(schema)
 
 
+def _resized(array: _Array, shape: Sequence[int]) -> _Array:
+    is_small = math.prod(shape) < 2**20 and math.prod(filter(None, shape)) < 2**58
+    return np.resize(array, shape) if is_small else array
+
+
 def _reshaped(random: Random, array: _Array) -> _Array:
     shape, kind = list(array.shape), random.randrange(5)
     at = random.randrange(len(shape) + 1)
+    if len(shape) > 1 and random.random() < 0.1:
+        # Without elements, a size can be anything.
+        empty, huge = random.sample(range(len(shape)), 2)
+        shape[empty], shape[huge] = 0, random.choice((2**31, 2**40))
+        return _resized(array, shape)
     if kind == 0:
         shape[at:at] = random.choice(([1], [2], [0], [1] * 6, [1] * (32 - len(shape))))
     elif kind == 1:
@@ -84,7 +96,7 @@ def _reshaped(random: Random, array: _Array) -> _Array:
         random.shuffle(shape)
     elif shape:
         shape[at - 1] = random.choice((0, 1, shape[at - 1] + 1, abs(shape[at - 1] - 1), 67))
-    return np.resize(array, shape)
+    return _resized(array, shape)
 
 
 def _with_odd_elements(random: Random, array: _Array) -> _Array:
@@ -100,20 +112,9 @@ def _with_odd_elements(random: Random, array: _Array) -> _Array:
 def _odd_lod(random: Random, rows: int) -> list[list[int]] | None:
     cuts = sorted(random.randint(0, rows) for _ in range(random.randrange(4)))
     fitting = np.diff([0, *cuts, rows]).tolist()
-    return random.choice(
-        (
-            None,
-            [fitting],
-            [fitting],
-            [[len(fitting)], fitting],
-            [[0, 1], [rows]],
-            [[]],
-            [[rows + 1]],
-            [[rows // 2]],
-            [[2**40]],
-            [[3], [rows]],
-        )
-    )
+    sound = [[fitting], [fitting], [[len(fitting)], fitting], [[0, 1], [rows]]]
+    unsound: list[list[list[int]]] = [[[]], [[rows + 1]], [[rows // 2]], [[2**40]], [[3], [rows]]]
+    return random.choice([None, *sound, *unsound])
 
 
 def _odd_attribute(random: Random, kind: str, old: Any) -> Any:
@@ -149,7 +150,7 @@ def _malformed(random: Random, case: Case) -> Case:
         # All that were alike stay so, which gets past the checks that compare them.
         shape = _reshaped(random, value.data).shape
         inputs = [
-            replace(v, array=np.resize(v.data, shape)) if v.data.shape == value.data.shape else v
+            replace(v, array=_resized(v.data, shape)) if v.data.shape == value.data.shape else v
             for v in inputs
         ]
     elif kind < 0.65:

@@ -46,12 +46,11 @@ def interrupted_if_long() -> Iterator[None]:
         raise _CtrlC
 
     signal.signal(signal.SIGALRM, interrupt)
-    with contextlib.suppress(_CtrlC):
-        try:
-            signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECONDS)
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.setitimer(signal.ITIMER_REAL, _PATIENCE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 @contextlib.contextmanager
@@ -82,6 +81,8 @@ def run_case(case: Case, seed: int, index: int) -> bool:
             case(Random(f"{seed} {index}"))
         except (oarlock.Error, MemoryError, OSError):
             return False
+        except _CtrlC:
+            pass
     return True
 
 

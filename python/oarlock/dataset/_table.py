@@ -30,10 +30,10 @@ def _cells(line: str, count: int) -> list[str]:
 
 
 def read_table(path: str, columns: Sequence[str]) -> NDArray[np.float64]:
-    """A first line without any number is a header. If it has these columns, they may be reordered."""
+    """A first line without numbers is a header. If it names these columns, it gives their order."""
     lines = enumerate(common._text_lines(path), 1)
     try:
-        rows = [(number, cells) for number, line in lines if (cells := _cells(line, len(columns)))]
+        rows = [(n, _cells(line, len(columns))) for n, line in lines if line.strip(" \t,;")]
     except csv.Error as error:
         raise DataError(f"{path}: expected a table, but {error}") from None
     order = list(range(len(columns)))

@@ -130,7 +130,7 @@ class Link:
             )
         if message.history != expected.history:
             raise InvalidValueError(
-                "the parties must run the same program, with the same fetches, public values and failures, "
-                f"but at {expected.step} those of the parties {self.role} and {peer} differ"
+                "the parties must run the same program, with the same fetches, public values and "
+                f"failures, but at {expected.step} those of {self.role} and {peer} differ"
             )
         return message.words

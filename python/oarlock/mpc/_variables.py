@@ -86,8 +86,8 @@ class SecureLayer(Layer):
                     )
                 if isinstance(x, Variable) and x.lod_level and op_type != "gru":
                     raise InvalidTypeError(
-                        f"{self.key}: {slot} must have its shares first, but got the sequences {x}. "
-                        "Transpose them"
+                        f"{self.key}: {slot} must have its shares first, but got {x}, which has "
+                        "them second, after its rows. Transpose it"
                     )
         outputs = super().append(PREFIX + op_type, inputs, attrs, **given)
         for slot, variable in outputs.items():

@@ -46,9 +46,8 @@ class Source:
             names = [
                 t.name for t in (*graph.initializer, *(s.values for s in graph.sparse_initializer))
             ]
-            raise InvalidValueError(
-                f"the initializer '{max(names, key=collections.Counter(names).__getitem__)}' is there twice"
-            )
+            ((name, _),) = collections.Counter(names).most_common(1)
+            raise InvalidValueError(f"the initializer '{name}' is there twice")
         self.inputs = [each for each in graph.input if each.name not in self.initializers]
 
     def whole(self, replaced: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:

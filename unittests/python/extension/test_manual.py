@@ -48,7 +48,8 @@ for file in ("op.cc", "kernel.cc"):
 def test_the_shape_rule(tmp_path):
     (tmp_path / "op.cc").write_text(f"""#include "operators/declare.h"
     namespace oarlock {{ OARLOCK_REGISTER() {{
-      Op("distance").Input("X").Input("Y").Output("Out").Attr("p", 2.0){example("cpp", "InputOfRank")};
+      Op("distance").Input("X").Input("Y").Output("Out").Attr("p", 2.0)
+      {example("cpp", "InputOfRank")};
     }} }}""")
     script = """import oarlock; oarlock.load_ops("op.cc")
 x, apply = oarlock.fluid.data("x", [5, 3]), oarlock.fluid.layers._helper.apply

@@ -111,5 +111,7 @@ test_bad_input = refusals(
 def test_an_infinity_reaches_only_what_depends_on_it(dtype, upper, transpose):
     order = slice(None, None, 1 if upper == transpose else -1)
     side = np.array([[2, 2], [4, 4], [8, np.inf]], dtype)
-    solution = oarlock.ops.triangular_solve(X=np.full((3, 3), 2, dtype), Y=side[order], upper=upper, transpose=transpose)
+    solution = oarlock.ops.triangular_solve(
+        X=np.full((3, 3), 2, dtype), Y=side[order], upper=upper, transpose=transpose
+    )
     assert solution[order].tolist() == [[1, 1], [1, 1], [2, np.inf]]

@@ -91,7 +91,8 @@ def test_streams_work_in_both_copies_of_libstdcxx(user_of_streams, mode, order):
 
 
 NEIGHBOURS = {
-    "oarlock": "import oarlock; assert oarlock.ops.matmul(X=x, Y=x, place=oarlock.MKLDNNPlace()).sum() == 2**24",
+    "oarlock": """import oarlock
+assert oarlock.ops.matmul(X=x, Y=x, place=oarlock.MKLDNNPlace()).sum() == 2**24""",
     "onnxruntime": """import onnxruntime, onnxruntime.datasets as examples
 session = onnxruntime.InferenceSession(examples.get_example("sigmoid.onnx"))
 assert abs(session.run(None, {"x": np.zeros((3, 4, 5), "float32")})[0].mean() - 0.5) < 1e-6""",

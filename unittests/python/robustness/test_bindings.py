@@ -73,7 +73,8 @@ assert ops.matmul_v2(X=np.ones((300, 300)), Y=np.ones((300, 300))).sum() == 300*
 total = fluid.layers.reduce_sum(fluid.layers.layer_norm(fluid.data("x", [512, 256]), bias_attr="b"))
 fluid.backward.append_backward(total)
 (executor := fluid.Executor()).run(fluid.default_startup_program())
-assert (executor.run(feed={"x": np.eye(512, 256, dtype="float32")}, fetch_list=["b@GRAD"])[0] == 512).all()
+feed = {"x": np.eye(512, 256, dtype="float32")}
+assert (executor.run(feed=feed, fetch_list=["b@GRAD"])[0] == 512).all()
 """
 
 

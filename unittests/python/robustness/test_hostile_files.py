@@ -37,6 +37,24 @@ def test_a_string_attribute_need_not_be(exe):
     assert op.attr("message") == r"n\xf6te"
 
 
+def test_the_search_for_a_similar_name_reads_only_the_start_of_a_long_one():
+    with pytest.raises(ValueError, match="Did you mean"):
+        oarlock.registry.schema("relu" * 2_000_000)
+
+
+def test_a_declared_size_has_a_limit(exe):
+    with pytest.raises(ValueError, match=r"may multiply to 2\^56"):
+        fluid.data("x", [-1, 2**63 - 1])[:, 1:]
+
+
+def test_a_model_must_fetch_a_value(exe, tmp_path):
+    fluid.io.save_inference_model(tmp_path, "input", fluid.data("input", [1]), exe)
+    before, _, after = (tmp_path / "__model__").read_bytes().rpartition(b"input")
+    (tmp_path / "__model__").write_bytes(before + b"fetch" + after)
+    with pytest.raises(ValueError, match="__model__: each fetch op must have a variable"):
+        fluid.io.load_inference_model(tmp_path, exe)
+
+
 def test_a_nul_does_not_cut_a_message_short(exe):
     y = fluid.data("a\0b", [1]) * 2
     with pytest.raises(RuntimeError, match=r"'a\?b', which is not initialized"):

@@ -1,4 +1,4 @@
-"""Tensors of over 2^31 elements. Their zeros are pages that were never written, and take no memory."""
+"""Tensors of over 2^31 elements. Their zeros were never written, and so take no memory."""
 
 import mmap
 
@@ -52,3 +52,10 @@ def test_a_product_and_a_pooling_reach_the_end(exe, use_mkldnn):
 def test_a_result_may_be_as_large():
     copy = ops.cast(X=large("uint8", [ROWS, COLUMNS]), in_dtype=20, out_dtype=0)
     assert copy.shape == (ROWS, COLUMNS) and copy[-1, -1] and np.count_nonzero(copy) == 1
+
+
+def test_an_empty_tensor_of_vast_sizes_takes_no_time():
+    ids = np.empty((2**40, 0, 7), "int64")
+    assert ops.gather_tree(Ids=ids, Parents=ids).shape == ids.shape
+    rows = np.empty((2**40, 6, 0), "float32")
+    assert ops.unique_consecutive(X=rows, axis=[1], dtype=3).shape == (2**40, 1, 0)

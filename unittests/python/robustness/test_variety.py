@@ -40,7 +40,7 @@ def housing(tmp_path, monkeypatch):
         (table(",", "\r\n", NAMES), "housing.data"),
         (table("\t", "\r") + "\r\r", "housing.data"),
         (table(", ", header=[f'"{name.lower()}"' for name in NAMES]), "housing.data"),
-        (table(";", point=","), "housing.data"),
+        (table(";", point=",") + ";;;\n", "housing.data"),
         (table(",", header=NAMES, order=slice(None, None, -1)), "housing.data"),
         (table("\t").encode("utf-16"), "housing.data"),
         (gzip.compress(table().encode()), "housing.data"),
