@@ -88,7 +88,7 @@ List ListOf(const Field& field) {
   return List(field.begin(), field.end());
 }
 
-const std::string& Name(const std::string& text) {
+std::string Name(const std::string& text) {
   OARLOCK_CHECK(google::protobuf::internal::IsStructurallyValidUTF8(text),
                 "expected names in UTF-8, but got '", text, "'");
   return text;

@@ -80,7 +80,8 @@ def window_sums(x: Tensor, axis: int, before: int, after: int) -> Tensor:
     if (size := x.dims[axis]) >= 0:
         before, after = min(before, size), min(after, size)
     padded, reach = moves.pad_axis(x, axis, before, after), before + after
-    return total(moves.cut(padded, axis, i, (i - reach) or moves.END) for i in range(reach + 1))
+    offsets = moves.unrolled(reach + 1, "neighbours")
+    return total(moves.cut(padded, axis, i, (i - reach) or moves.END) for i in offsets)
 
 
 def joint_softmax(x: Tensor, axes: Iterable[int]) -> Tensor:

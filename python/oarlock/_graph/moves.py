@@ -16,8 +16,16 @@ from oarlock.errors import InvalidTypeError, InvalidValueError
 END = 2**62
 # A constant that an op would make of next to nothing is left to each run from this size on.
 _MOST_MADE = 1 << 16
+MOST_UNROLLED = 1 << 14
 
 Sizes = Tensor | Sequence[Size]
+
+
+def unrolled(count: int, what: str) -> range:
+    """For a number that a model merely declares, where each step adds ops to the Program."""
+    if count > MOST_UNROLLED:
+        raise InvalidValueError(f"expected at most {MOST_UNROLLED:,} {what}, but got {count:,}")
+    return range(count)
 
 
 def known_of(sizes: Tensor) -> tuple[Known, ...] | None:
@@ -55,7 +63,7 @@ def elements_of(vector: Tensor) -> list[Size]:
     if vector.is_constant:
         return list(vector.ints())
     vector = flat(cast(vector, INT64))
-    return [as_size(take(vector, index)) for index in range(vector.fixed(0))]
+    return [as_size(take(vector, index)) for index in unrolled(vector.fixed(0), "sizes")]
 
 
 def as_size(number: Tensor) -> Size:
@@ -88,7 +96,7 @@ def _given(builder: Builder, sizes: Sizes) -> tuple[Tensor | None, list[int]]:
         raise InvalidTypeError(f"expected a list of integers, but got {sizes}")
     if sizes.is_constant:
         return None, sizes.ints()
-    known = sizes.known or [None] * flat(sizes).fixed(0)
+    known = sizes.known or [None for _ in unrolled(flat(sizes).fixed(0), "sizes")]
     return sizes, [each if isinstance(each, int) else -1 for each in known]
 
 
@@ -223,7 +231,7 @@ def flip(x: Tensor, axis: int) -> Tensor:
 
 def split(x: Tensor, axis: int, parts: int) -> list[Tensor]:
     size = size_of(x, axis) // parts
-    return [cut(x, axis, size * part, size * (part + 1)) for part in range(parts)]
+    return [cut(x, axis, size * part, size * (part + 1)) for part in unrolled(parts, "parts")]
 
 
 def take(x: Tensor, index: Size, axis: int = 0) -> Tensor:

@@ -15,10 +15,9 @@ from onnx import TensorProto
 from oarlock import _core
 from oarlock._graph.builder import MOST_INLINE, as_stored, code_of
 from oarlock._graph.tensor import DType, is_narrow
+from oarlock._limits import is_within_limits
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._wire import Span
-
-_MOST_AXES, _MOST_ELEMENTS = 32, 2**56
 
 
 class Stored(NamedTuple):
@@ -54,7 +53,7 @@ def _expect_size(proto: TensorProto, given: int, needed: int, unit: str) -> None
 
 
 def _bytes_needed(proto: TensorProto) -> int:
-    if len(proto.dims) > _MOST_AXES or math.prod(filter(None, proto.dims)) > _MOST_ELEMENTS:
+    if not is_within_limits(proto.dims):
         raise InvalidValueError(
             f"the tensor '{proto.name}' has the impossible shape {list(proto.dims)}"
         )

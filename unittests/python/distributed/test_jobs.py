@@ -131,9 +131,11 @@ def test_they_stay_on_the_devices_with_a_mock_of_nccl(tmp_path):
 
 
 def test_ranks_share_the_cores():
+    # In one write, or the ranks' words may mix.
     script = (
         "import os, oarlock; oarlock.distributed.init(); "
-        "print('cores', oarlock._core.num_threads(), *os.sched_getaffinity(0), flush=True)"
+        "numbers = map(str, [oarlock._core.num_threads(), *os.sched_getaffinity(0)]); "
+        "os.write(1, ' '.join(['cores', *numbers, ';']).encode())"
     )
     lines = re.findall(r"cores ([\d ]+)", mpirun(2, "-c", script))
     shares = [line.split() for line in lines]

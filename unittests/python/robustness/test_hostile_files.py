@@ -156,6 +156,29 @@ def test_an_onnx_model_is_refused(content, message):
         oarlock.onnx.load(content)
 
 
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes"),
+    [
+        ("Reshape", ["x", "vast"], {}),
+        ("Expand", ["x", "vast"], {}),
+        ("Tile", ["x", "vast"], {}),
+        ("Split", ["x", "vast"], {}),
+        ("Slice", ["x", "vast", "vast"], {}),
+        ("SplitToSequence", ["vast"], {}),
+        ("LRN", ["x"], {"size": 2**40}),
+    ],
+)
+def test_a_declared_size_is_not_unrolled(op_type, inputs, attributes):
+    node = helper.make_node(op_type, inputs, ["y"], **attributes)
+    ports = [
+        helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 2**40, 1]),
+        helper.make_tensor_value_info("vast", onnx.TensorProto.INT64, [2**40]),
+    ]
+    graph = helper.make_graph([node], "graph", ports, [onnx.ValueInfoProto(name="y")])
+    with pytest.raises(ValueError, match=f"{op_type}.*expected at most 16,384"):
+        oarlock.onnx.load(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]))
+
+
 def test_external_data_needs_no_length_and_stays_found_from_another_folder(tmp_path, monkeypatch):
     (tmp_path / "data").write_bytes(np.float32([7, 8, 9, 10]).tobytes())
     values = onnx.TensorProto(data_type=1, dims=[2], data_location=onnx.TensorProto.EXTERNAL)

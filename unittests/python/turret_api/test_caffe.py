@@ -45,6 +45,10 @@ def caffemodel(name, arrays, is_old=False):
     return field(2 if is_old else 100, field(4 if is_old else 1, name.encode()) + blobs)
 
 
+def empty_blob(shape):
+    return field(100, field(1, b"it") + field(7, field(7, field(1, b"".join(map(varint, shape))))))
+
+
 def layer(kind, settings="", bottoms="x"):
     reads = " ".join(f'bottom: "{each}"' for each in bottoms)
     return f'layer {{ name: "it" type: "{kind}" {reads} top: "y" {settings} }}\n'
@@ -244,8 +248,10 @@ def test_a_plug_in_takes_a_layer_s_place(infer):
             "net.caffemodel: expected a caffemodel",
         ),
         ('input: "x"' + layer("ReLU"), b"", "a shape for each"),
+        (INPUT + layer("Bias"), empty_blob([0] * 70), "'it' has the impossible shape"),
+        (INPUT + layer("Bias"), empty_blob([0, 2**62, 2**62]), "'it' has the impossible shape"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_bad_files_are_refused(infer, text, model, message):
     with pytest.raises(RuntimeError, match=message):

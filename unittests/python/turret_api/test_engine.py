@@ -207,7 +207,10 @@ def test_a_wrong_description_is_refused_in_spite_of_its_checksum(engine, old, ne
         loaded(content[:12] + hashlib.sha256(body).digest() + body)
 
 
-@pytest.mark.parametrize("width", [2**24, 2**40])
-def test_a_buffer_that_is_too_large_is_a_memory_error(width):
-    with pytest.raises(MemoryError, match="cannot allocate"):
+@pytest.mark.parametrize(
+    ("width", "error", "message"),
+    [(2**24, MemoryError, "cannot allocate"), (2**40, ValueError, r"may multiply to 2\^56")],
+)
+def test_a_buffer_that_is_too_large_is_refused(width, error, message):
+    with pytest.raises(error, match=message):
         run(build(lambda x: L.pad(x, width), [X]), [X])

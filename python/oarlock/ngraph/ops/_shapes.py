@@ -174,7 +174,8 @@ def _broadcast(
 def _old_broadcast(node: Data, new_shape: Ints, broadcast_axes: Ints, name: Name = None) -> Node:
     def lower(x: Tensor, shape: Tensor, axes: Any) -> Tensor:
         added = wholes(axes, "broadcast_axes")
-        return _placed(x, shape, [axis for axis in range(shape.fixed(0)) if axis not in added])
+        axes = moves.unrolled(shape.fixed(0), "sizes")
+        return _placed(x, shape, [axis for axis in axes if axis not in added])
 
     return make("Broadcast", name, lower, node, new_shape, axes=broadcast_axes)
 

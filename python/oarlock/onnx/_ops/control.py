@@ -65,6 +65,10 @@ def _repeat(
     ):
         if goes_on is not None and not control.holds(goes_on):
             break
+        if turn == moves.MOST_UNROLLED:
+            raise InvalidValueError(
+                f"expected at most {turn:,} turns of a loop that must be unrolled, but got more"
+            )
         goes_on, results = run(n.builder.constant(turn, INT64), states)
         states = results[:carried]
         rows.append([tensor_in(each, "a scan output") for each in results[carried:]])
@@ -125,7 +129,7 @@ def _scan_batch(n: Node) -> tuple[Tensor, ...]:
     inputs = [n[index] for index in range(1, len(n.inputs))]
     carried, rows = len(inputs) - n.attrs["num_scan_inputs"], []
     longest = moves.size_of(inputs[-1], 1)
-    for row in range(inputs[0].fixed(0)):
+    for row in moves.unrolled(inputs[0].fixed(0), "rows"):
         length = moves.as_size(moves.take(n[0], row)) if n.optional(0) else longest
         own = [moves.take(each, row) for each in inputs]
         own[carried:] = [moves.cut(each, 0, 0, length) for each in own[carried:]]

@@ -62,7 +62,8 @@ def _split(n: Node) -> list[Tensor]:
     step = int(given.number()) if given else 1
     if step < 1:
         raise InvalidValueError(f"split must be 1 or more, but got {step}")
-    sizes: list[Size] = [min(step, x.fixed(axis) - at) for at in range(0, x.fixed(axis), step)]
+    pieces = moves.unrolled(-(-x.fixed(axis) // step), "parts")
+    sizes: list[Size] = [min(step, x.fixed(axis) - step * piece) for piece in pieces]
     parts = split_by(x, axis, sizes)
     return (
         parts if given or n.attrs["keepdims"] else [moves.squeeze(each, [axis]) for each in parts]

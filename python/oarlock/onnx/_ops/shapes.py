@@ -112,7 +112,7 @@ def _split(n: Node) -> tuple[Tensor, ...]:
 @converts("Slice")
 def _slice(n: Node) -> Tensor:
     starts, ends, given = _required(n, 1, "starts"), _required(n, 2, "ends"), n.integers(3, "axes")
-    axes = given.ints() if given else range(moves.flat(starts).fixed(0))
+    axes = given.ints() if given else moves.unrolled(moves.flat(starts).fixed(0), "starts")
     return moves.slice_by(n[0], axes, starts, ends, n.optional(4))
 
 

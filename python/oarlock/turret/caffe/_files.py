@@ -12,6 +12,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 from numpy.typing import NDArray
 
+from oarlock._limits import is_within_limits
 from oarlock.errors import InvalidValueError
 
 T = TypeVar("T")
@@ -135,6 +136,8 @@ def _net_class() -> Any:
 def _array(layer: str, blob: Any) -> NDArray[Any]:
     values = np.array(blob.data or blob.double_data, np.float32)
     shape = [*blob.n, *blob.c, *blob.h, *blob.w] or [d for each in blob.shape for d in each.dim]
+    if not is_within_limits(shape):
+        raise InvalidValueError(f"a blob of {layer!r} has the impossible shape {shape[:40]}")
     if math.prod(shape) != values.size or min(shape, default=0) < 0:
         raise InvalidValueError(
             f"a blob of {layer!r} has the shape {shape}, but {values.size} values"
