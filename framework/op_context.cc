@@ -115,8 +115,10 @@ void ShapeContext::Set(std::string_view slot, const TensorMeta& meta) {
 
 void ShapeContext::Append(std::string_view slot, const TensorMeta& meta) {
   const auto negative = [](int64_t size) { return size < kUnknown; };
+  // One with elements fails for lack of memory instead.
+  const bool is_vast_but_empty = std::ranges::count(meta.shape, 0) > 0 && !HasSaneSizes(meta.shape);
   OARLOCK_CHECK(
-      meta.rank() <= kMaxRank && std::none_of(meta.shape.begin(), meta.shape.end(), negative),
+      meta.rank() <= kMaxRank && std::ranges::none_of(meta.shape, negative) && !is_vast_but_empty,
       "output ", slot, " would have the impossible shape ", meta.shape);
   outputs_[def().OutputIndex(slot)].push_back(meta);
 }

@@ -8,14 +8,20 @@ namespace {
 
 using enum dnnl::algorithm;
 
+// oneDNN's reference loop takes tens of times as long as the CPU's kernel.
+bool TakesLong(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
+  return ctx.Input("X").numel() > 1 << 20 && IsReference(description);
+}
+
 Kernel PrepareBinary(PrepareContext& ctx, dnnl::algorithm algorithm) {
   const Shape& out = ctx.Output("Out").shape;
   if (!ctx.place_was_asked_for() || out.empty() || ctx.Input("X").shape != out) return {};
   const Shape& y = ctx.Input("Y").shape;
-  const Primitive primitive(
-      ctx, dnnl::binary::primitive_desc(Engine(), algorithm, Dense(out),
-                                        Dense(Concatenated(Shape(out.size() - y.size(), 1), y)),
-                                        Dense(out), UserScratch()));
+  const dnnl::binary::primitive_desc description(
+      Engine(), algorithm, Dense(out), Dense(Concatenated(Shape(out.size() - y.size(), 1), y)),
+      Dense(out), UserScratch());
+  if (TakesLong(ctx, description)) return {};
+  const Primitive primitive(ctx, description);
   return [primitive](const KernelContext& run) {
     primitive.Run(run, {{DNNL_ARG_SRC_0, run.In<float>("X")},
                         {DNNL_ARG_SRC_1, run.In<float>("Y")},
@@ -31,8 +37,10 @@ Kernel PrepareReduction(PrepareContext& ctx, dnnl::algorithm algorithm) {
   const TensorMeta& out = ctx.Output("Out");
   if (!ctx.place_was_asked_for() || x.shape == out.shape) return {};
   if (algorithm == reduction_sum && x.numel() > kLongestSum * out.numel()) return {};
-  return FromXToOut(ctx, dnnl::reduction::primitive_desc(Engine(), algorithm, Dense(x.shape),
-                                                         Dense(out.shape), 0, 0, UserScratch()));
+  const dnnl::reduction::primitive_desc description(Engine(), algorithm, Dense(x.shape),
+                                                    Dense(out.shape), 0, 0, UserScratch());
+  if (TakesLong(ctx, description)) return {};
+  return FromXToOut(ctx, description);
 }
 
 Kernel PreparePrelu(PrepareContext& ctx) {

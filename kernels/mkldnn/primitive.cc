@@ -100,11 +100,14 @@ Layout ImageLayout(const PrepareContext& ctx) {
   return x.layout == ChannelsLast(x.rank()) ? x.layout : Layout{};
 }
 
+bool IsReference(const dnnl::primitive_desc_base& description) {
+  return std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
 bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
   // A step that was narrowed to 16 bits has no other kernel.
   if (ctx.source() != nullptr && kHalves.Has(ctx.Input("X").dtype)) return false;
-  return !ctx.place_was_asked_for() &&
-         std::string_view(description.impl_info_str()).starts_with("ref");
+  return !ctx.place_was_asked_for() && IsReference(description);
 }
 
 ScratchBuffer::ScratchBuffer(PrepareContext& ctx, size_t bytes)

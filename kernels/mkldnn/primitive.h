@@ -29,7 +29,9 @@ void UseLayout(PrepareContext& ctx, const Layout& layout,
 // Channels last if X has them so; else plain.
 Layout ImageLayout(const PrepareContext& ctx);
 
-// Whether oneDNN has nothing but its reference loop, and the Executor may take another kernel.
+// Whether oneDNN has nothing but its reference loop.
+bool IsReference(const dnnl::primitive_desc_base& description);
+// Whether it has nothing else, and the Executor may take another kernel.
 bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description);
 
 // A part of a step's scratch memory.

@@ -1,4 +1,4 @@
-"""Tensors of over 2^31 elements. Their zeros were never written, and so take no memory."""
+"""Large tensors. Those of over 2^31 elements take no memory, as their zeros were never written."""
 
 import mmap
 
@@ -59,3 +59,20 @@ def test_an_empty_tensor_of_vast_sizes_takes_no_time():
     assert ops.gather_tree(Ids=ids, Parents=ids).shape == ids.shape
     rows = np.empty((2**40, 6, 0), "float32")
     assert ops.unique_consecutive(X=rows, axis=[1], dtype=3).shape == (2**40, 1, 0)
+
+
+def test_an_empty_result_has_the_limit_of_an_input():
+    with pytest.raises(ValueError, match=r"svd.*impossible shape"):
+        ops.svd(X=np.empty((0, 6, 2**40), "float32"), full_matrices=True)
+
+
+@pytest.mark.parametrize("rows", [8, 4000])
+def test_onednns_reference_loop_gets_no_large_tensor(exe, rows):
+    x, y = np.ones((5, 2, 6, rows, 5, 2), "float32"), np.float32(range(12)).reshape(2, 6, 1, 1, 1)
+    product = fluid.layers.elementwise_mul(fluid.data("x", x.shape), fluid.data("y", y.shape))
+    executor = fluid.Executor(fluid.core.MKLDNNPlace())
+    (result,) = executor.run(
+        feed={"x": x, "y": y}, fetch_list=[fluid.layers.reduce_sum(product, 1)]
+    )
+    np.testing.assert_array_equal(result, (x * y).sum(1))
+    assert any("ref" in str(kernel) for kernel in executor.last_kernels()) == (rows == 8)
