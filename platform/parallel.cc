@@ -5,8 +5,13 @@
 
 #include <algorithm>
 #include <exception>
+#include <mutex>
 
 #include "platform/flags.h"
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 namespace oarlock {
 namespace {
@@ -16,6 +21,28 @@ const int default_threads = omp_get_max_threads();
 // A forked child inherits the pool's bookkeeping but not its threads, and would wait for ever.
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+// ThreadSanitizer cannot see how OpenMP's threads wait for each other, so it is told.
+#ifdef __SANITIZE_THREAD__
+void NoteSignal(void* event) { __tsan_release(event); }
+void NoteWait(void* event) { __tsan_acquire(event); }
+#else
+void NoteSignal(void* /*event*/) {}
+void NoteWait(void* /*event*/) {}
+#endif
+
+[[gnu::no_sanitize_thread]] void OnEachThread(FunctionRef<void()> work) {
+  char started = 0;
+  char ended = 0;
+  NoteSignal(&started);
+#pragma omp parallel default(shared)
+  {
+    NoteWait(&started);
+    work();
+    NoteSignal(&ended);
+  }
+  NoteWait(&ended);
+}
 
 }  // namespace
 
@@ -40,20 +67,20 @@ void ParallelFor(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t
     return;
   }
   std::exception_ptr failure;
+  std::mutex failure_mutex;
   // The whole team starts even for little work: OpenMP ends and respawns threads when its size
   // changes.
-#pragma omp parallel default(shared)
-  {
+  OnEachThread([&] {
     const int64_t parts = std::min<int64_t>(most, omp_get_num_threads());
     const int64_t part = omp_get_thread_num();
     const auto start = [&](int64_t i) { return count / parts * i + std::min(i, count % parts); };
     try {
       if (part < parts) body(start(part), start(part + 1));
     } catch (...) {
-#pragma omp critical(oarlock_parallel_failure)
+      const std::scoped_lock lock(failure_mutex);
       if (!failure) failure = std::current_exception();
     }
-  }
+  });
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -14,6 +14,7 @@ _PACKAGE = ROOT / "python/oarlock"
 _CONFORMANCE = ROOT.parent / "shared/conformance/run.py"
 _PYTEST = (PYTHON, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--capture=sys")
 _MAY_FAIL = "allocator_may_return_null=1"
+_SUPPRESSIONS = f"suppressions='{ROOT}/tools/thread_suppressions.txt'"
 # An editable install has an import hook, which wins over PYTHONPATH.
 _WITHOUT_THE_CHECKOUTS_PACKAGE = """import sys
 sys.meta_path[:] = [hook for hook in sys.meta_path if "oarlock" not in type(hook).__module__]
@@ -34,11 +35,7 @@ _KINDS = {
     "thread": (
         "thread",
         "libtsan.so",
-        # It cannot see how OpenMP's threads wait for each other.
-        {
-            "TSAN_OPTIONS": "halt_on_error=1:die_after_fork=0:allocator_may_return_null=1",
-            "OMP_NUM_THREADS": "1",
-        },
+        {"TSAN_OPTIONS": f"halt_on_error=1:die_after_fork=0:{_MAY_FAIL}:{_SUPPRESSIONS}"},
     ),
 }
 
