@@ -47,15 +47,20 @@ class Storage {
   void Seal();
 
   // As Derived, for a buffer from which `unpack` recovers every byte. A sealed storage keeps only
-  // that, so that a model's weights are not held twice.
-  using Conversion = std::function<void(const void* from, void* to)>;
-  std::shared_ptr<const Storage> Rearranged(const std::string& key, size_t bytes,
-                                            const Conversion& pack, const Conversion& unpack);
+  // that, so that a model's weights are not held twice. With `may_discard`, `pack` may give back
+  // the pages that it has read, and must not throw once it has.
+  using Pack = std::function<void(const void* from, void* to, bool may_discard)>;
+  using Unpack = std::function<void(const void* from, void* to)>;
+  std::shared_ptr<const Storage> Rearranged(const std::string& key, size_t bytes, const Pack& pack,
+                                            const Unpack& unpack);
 
  private:
   enum class State : uint8_t { kOpen, kSealed, kPackedAway };
 
   void Open() const;
+  std::shared_ptr<const Storage> Cached(
+      const std::string& key, size_t bytes,
+      FunctionRef<void(const std::shared_ptr<const Storage>&)> fill);
 
   Device* device_ = nullptr;
   Allocator* allocator_ = nullptr;

@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <memory>
 
 #include "platform/errors.h"
 #include "platform/flags.h"
@@ -93,6 +95,13 @@ CachingHostAllocator& HostAllocator() {
   [[maybe_unused]] static const int handlers =
       pthread_atfork([] { allocator->mutex_.lock(); }, kUnlock, kUnlock);
   return *allocator;
+}
+
+void DiscardPages(const void* data, size_t bytes) {
+  static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  auto* first = const_cast<void*>(data);
+  if (std::align(page, page, first, bytes) != nullptr)
+    madvise(first, bytes / page * page, MADV_DONTNEED);
 }
 
 }  // namespace oarlock

@@ -48,4 +48,7 @@ class CachingHostAllocator final : public Allocator {
 
 CachingHostAllocator& HostAllocator();
 
+// Gives the system the whole pages within a part of a host block, whose values are then lost.
+void DiscardPages(const void* data, size_t bytes);
+
 }  // namespace oarlock

@@ -29,6 +29,29 @@ void PackPanel(const Sizes& sizes, const float* stored, int64_t first, int64_t w
   }
 }
 
+void DiscardFirstOutputs(const Sizes& sizes, const float* stored, int64_t count) {
+  if (sizes.has_outputs_first) return DiscardPages(stored, count * sizes.depth() * sizeof(float));
+  for (int64_t k = 0; k < sizes.depth(); ++k)
+    DiscardPages(stored + k * sizes.outputs, count * sizeof(float));
+}
+
+void Pack(const Sizes& sizes, int64_t width, const float* stored, float* panels, bool may_discard) {
+  // A large matrix goes in turns, so that only an eighth is held twice. Filters with several taps
+  // need spare memory, for lack of which a later turn could fail.
+  const int64_t turns = may_discard && sizes.taps == 1 ? 8 : 1;
+  const int64_t count = CeilDiv(sizes.outputs, width);
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    const int64_t done = count * turn / turns;
+    if (done > 0) DiscardFirstOutputs(sizes, stored, done * width);
+    const auto pack = [&](int64_t begin, int64_t end) {
+      std::vector<float> spare;
+      for (int64_t first = (done + begin) * width; first < (done + end) * width; first += width)
+        PackPanel(sizes, stored, first, width, panels + first * sizes.depth(), spare);
+    };
+    ParallelFor(count * (turn + 1) / turns - done, GrainFor(sizes.depth() * width), pack);
+  }
+}
+
 void Unpack(const Sizes& sizes, int64_t width, const float* panels, float* stored) {
   for (int64_t output = 0; output < sizes.outputs; ++output) {
     const float* from = panels + output / width * width * sizes.depth() + output % width;
@@ -95,14 +118,8 @@ PackedWeights::PackedWeights(const Sizes& sizes) {
   key_ = Join({"panels", Ints{sizes.outputs, sizes.inputs, sizes.taps, width},
                sizes.has_outputs_first ? "t" : ""});
   bytes_ = ByteSize(DataType::kFloat32, {panels, sizes.depth(), width});
-  pack_ = [=](const void* from, void* to) {
-    ParallelFor(panels, GrainFor(sizes.depth() * width), [&](int64_t begin, int64_t end) {
-      std::vector<float> spare;
-      for (int64_t first = begin * width; first < end * width; first += width) {
-        PackPanel(sizes, static_cast<const float*>(from), first, width,
-                  static_cast<float*>(to) + first * sizes.depth(), spare);
-      }
-    });
+  pack_ = [=](const void* from, void* to, bool may_discard) {
+    Pack(sizes, width, static_cast<const float*>(from), static_cast<float*>(to), may_discard);
   };
   unpack_ = [=](const void* from, void* to) {
     Unpack(sizes, width, static_cast<const float*>(from), static_cast<float*>(to));
@@ -110,10 +127,11 @@ PackedWeights::PackedWeights(const Sizes& sizes) {
 }
 
 std::shared_ptr<const float> PackedWeights::Of(const Tensor& weights) const {
-  const auto packed = weights.offset() == 0
-                          ? weights.storage()->Rearranged(key_, bytes_, pack_, unpack_)
-                          : weights.storage()->Derived(Join({key_, weights.offset()}), bytes_,
-                                                       [&](void* to) { pack_(weights.raw(), to); });
+  const auto packed =
+      weights.offset() == 0
+          ? weights.storage()->Rearranged(key_, bytes_, pack_, unpack_)
+          : weights.storage()->Derived(Join({key_, weights.offset()}), bytes_,
+                                       [&](void* to) { pack_(weights.raw(), to, false); });
   return {packed, reinterpret_cast<const float*>(packed->data())};
 }
 

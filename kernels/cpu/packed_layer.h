@@ -27,7 +27,7 @@ class PackedWeights {
  private:
   std::string key_;
   size_t bytes_;
-  std::function<void(const void*, void*)> pack_;
+  std::function<void(const void*, void*, bool)> pack_;
   std::function<void(const void*, void*)> unpack_;
 };
 

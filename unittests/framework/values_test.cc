@@ -121,8 +121,9 @@ TEST_F(DerivedBuffers, StandInForSealedDataUntilThatIsRead) {
     *static_cast<float*>(to) = -*static_cast<const float*>(from);
   };
   const auto negated = [&](const std::string& key) {
+    const auto pack = [&](const void* from, void* to, bool /*may_discard*/) { negate(from, to); };
     const auto buffer =
-        tensor.storage()->Rearranged(key, sizeof(float), negate, [&](const void* from, void* to) {
+        tensor.storage()->Rearranged(key, sizeof(float), pack, [&](const void* from, void* to) {
           ++unpacked;
           negate(from, to);
         });
@@ -137,6 +138,19 @@ TEST_F(DerivedBuffers, StandInForSealedDataUntilThatIsRead) {
   EXPECT_EQ(unpacked, 1);
   *tensor.mutable_data<float>() = 5;
   EXPECT_EQ(negated("sealed"), -5);
+}
+
+TEST(PackedStorage, MayBeDiscardedOnlyIfSealedAndLarge) {
+  const auto may_discard = [](size_t bytes, bool is_sealed) {
+    Storage storage(bytes);
+    if (is_sealed) storage.Seal();
+    bool allowed = false;
+    storage.Rearranged("key", 1, [&](const void*, void*, bool may) { allowed = may; }, {});
+    return allowed;
+  };
+  EXPECT_TRUE(may_discard(size_t{64} << 20, true));
+  EXPECT_FALSE(may_discard(size_t{64} << 20, false));
+  EXPECT_FALSE(may_discard(size_t{1} << 20, true));
 }
 
 TEST_F(DerivedBuffers, AreFew) {

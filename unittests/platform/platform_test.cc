@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -27,6 +28,17 @@ TEST(Allocator, GivesAlignedWritableBlocksOfAnySize) {
     std::memset(block.data, 1, block.bytes);
     allocator.Free(block);
   }
+}
+
+TEST(Allocator, DiscardsOnlyWholePagesWithinARange) {
+  constexpr int kPage = 4096;
+  alignas(kPage) std::array<char, size_t{4} * kPage> pages;
+  pages.fill(1);
+  DiscardPages(pages.data() + 1, kPage);
+  EXPECT_EQ(std::ranges::count(pages, 0), 0);
+  DiscardPages(pages.data() + 1, pages.size() - 2);
+  EXPECT_EQ(std::ranges::count(pages, 0), 2 * kPage);
+  EXPECT_EQ(std::ranges::find(pages, 0) - pages.begin(), kPage);
 }
 
 TEST(Allocator, ReusesAFreedBlockForANearbySizeOnly) {

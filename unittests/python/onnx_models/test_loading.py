@@ -65,6 +65,22 @@ def test_two_models_with_the_same_names_keep_their_own_weights(exe):
         )
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("inputs", "outputs"), [(203, 42_001), (70_001, 131)])
+def test_a_large_matrix_is_whole_after_its_pages_were_given_back(inputs, outputs, transposed):
+    random = np.random.default_rng(0)
+    x, w = (
+        np.float32(random.integers(1, 8, shape, np.int8))
+        for shape in ((2, inputs), (inputs, outputs))
+    )
+    stored = w.T.copy() if transposed else w
+    graph = f"(float[2,{inputs}] x) => (float[] y) {{ y = Gemm <transB = {transposed}> (x, w) }}"
+    model = load(parse(graph, w=stored))
+    np.testing.assert_array_equal(model.run([x])[0], x @ w)
+    name = model.variable("w").name
+    np.testing.assert_array_equal(np.array(model.scope.find_var(name).get_tensor()), stored)
+
+
 def test_a_feed_overrides_an_initializer_that_is_an_input():
     model = load(
         parse("(float[2] x, float[2] w) => (float[2] y) { y = Mul (x, w) }", w=np.float32([2, 3]))
