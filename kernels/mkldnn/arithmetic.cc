@@ -8,11 +8,6 @@ namespace {
 
 using enum dnnl::algorithm;
 
-// oneDNN's reference loop takes tens of times as long as the CPU's kernel.
-bool TakesLong(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
-  return ctx.Input("X").numel() > 1 << 20 && IsReference(description);
-}
-
 Kernel PrepareBinary(PrepareContext& ctx, dnnl::algorithm algorithm) {
   const Shape& out = ctx.Output("Out").shape;
   if (!ctx.place_was_asked_for() || out.empty() || ctx.Input("X").shape != out) return {};
@@ -20,7 +15,7 @@ Kernel PrepareBinary(PrepareContext& ctx, dnnl::algorithm algorithm) {
   const dnnl::binary::primitive_desc description(
       Engine(), algorithm, Dense(out), Dense(Concatenated(Shape(out.size() - y.size(), 1), y)),
       Dense(out), UserScratch());
-  if (TakesLong(ctx, description)) return {};
+  if (IsNeedlesslySlow(ctx, description)) return {};
   const Primitive primitive(ctx, description);
   return [primitive](const KernelContext& run) {
     primitive.Run(run, {{DNNL_ARG_SRC_0, run.In<float>("X")},
@@ -39,7 +34,7 @@ Kernel PrepareReduction(PrepareContext& ctx, dnnl::algorithm algorithm) {
   if (algorithm == reduction_sum && x.numel() > kLongestSum * out.numel()) return {};
   const dnnl::reduction::primitive_desc description(Engine(), algorithm, Dense(x.shape),
                                                     Dense(out.shape), 0, 0, UserScratch());
-  if (TakesLong(ctx, description)) return {};
+  if (IsNeedlesslySlow(ctx, description)) return {};
   return FromXToOut(ctx, description);
 }
 

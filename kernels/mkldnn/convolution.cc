@@ -26,6 +26,7 @@ struct Convolution {
     for (const int64_t dilation : window.dilations) gaps.push_back(dilation - 1);
     before = Dims(window.pads, 0, window.rank());
     after = Dims(window.pads, window.rank(), 2 * window.rank());
+    is_supported = IsKnown(window.pads) && CanEncode(window);
   }
 
   dnnl::convolution_forward::primitive_desc Forward(const Desc& bias = {}) const {
@@ -42,7 +43,6 @@ struct Convolution {
             after,
             UserScratch()};
   }
-  bool HasNegativePads() const { return !IsKnown(before) || !IsKnown(after); }
 
   DataType dtype;
   Desc image;
@@ -52,12 +52,13 @@ struct Convolution {
   Ints gaps;
   Ints before;
   Ints after;
+  bool is_supported;  // Negative pads are not.
 };
 
 Kernel PrepareConv(PrepareContext& ctx) {
   const Shape& result = ctx.Output("Out").shape;
   const Convolution conv(ctx, ctx.Input("X").shape, ctx.Input("Filter").shape, result);
-  if (conv.HasNegativePads()) return {};
+  if (!conv.is_supported) return {};
   const auto description =
       conv.Forward(ctx.Has("Bias") ? Dense({result[1]}, {}, conv.dtype) : Desc{});
   if (IsNeedlesslySlow(ctx, description)) return {};
@@ -76,7 +77,7 @@ Kernel PrepareConv(PrepareContext& ctx) {
 Kernel PrepareConvTranspose(PrepareContext& ctx) {
   const Convolution conv(ctx, ctx.Output("Out").shape, ctx.Input("Filter").shape,
                          ctx.Input("X").shape);
-  if (conv.HasNegativePads()) return {};
+  if (!conv.is_supported) return {};
   const dnnl::convolution_backward_data::primitive_desc description(
       Engine(), kDirect, conv.image, AnyFormat(conv.filter, conv.dtype), conv.result, conv.strides,
       conv.gaps, conv.before, conv.after, conv.Forward(), UserScratch());
@@ -94,7 +95,7 @@ Kernel PrepareConvTranspose(PrepareContext& ctx) {
 
 Kernel PrepareConvFilter(PrepareContext& ctx) {
   const Convolution conv(ctx, ctx.Input("X").shape, ctx.Output("Out").shape, ctx.Input("Y").shape);
-  if (conv.HasNegativePads()) return {};
+  if (!conv.is_supported) return {};
   const dnnl::convolution_backward_weights::primitive_desc description(
       Engine(), kDirect, conv.image, AnyFormat(conv.filter, conv.dtype), conv.result, conv.strides,
       conv.gaps, conv.before, conv.after, conv.Forward(), UserScratch());

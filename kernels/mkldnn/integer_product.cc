@@ -110,6 +110,7 @@ Kernel PrepareIntegerProduct(PrepareContext& ctx) {
     tail.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
   attrs.set_post_ops(tail);
 
+  if (!CanEncode(g.window)) return {};
   const int64_t rank = g.window.rank();
   const Layout layout = ChannelsLast(rank + 2);
   if (is_conv) UseLayout(ctx, layout, {"X", "Residual", "Out"});

@@ -12,7 +12,7 @@ struct Pooling {
     const Window window = Window::Of(ctx);
     const Shape& output = ctx.IntList("output");
     const std::string& mode = ctx.String("mode");
-    if (ctx.Bool("adaptive")) return std::nullopt;
+    if (ctx.Bool("adaptive") || !CanEncode(window)) return std::nullopt;
     Ints after;
     for (int64_t axis = 0; axis < window.rank(); ++axis) {
       const int64_t overhang = (output[axis] - 1) * window.strides[axis] + window.kernel[axis] -
@@ -21,8 +21,6 @@ struct Pooling {
           std::max(overhang, window.pad_before(axis)) >= window.kernel[axis];
       if (has_empty_window || (mode == "mean_with_pads" && overhang > window.pad_after(axis)))
         return std::nullopt;
-      // oneDNN cannot encode such steps, and once it has failed so, it fails for the whole thread.
-      if (std::max(window.strides[axis], window.kernel[axis]) > 1 << 16) return std::nullopt;
       after.push_back(std::max<int64_t>(overhang, 0));
     }
     using enum dnnl::algorithm;

@@ -1,5 +1,9 @@
 #include "kernels/mkldnn/primitive.h"
 
+#include <omp.h>
+
+#include <algorithm>
+#include <future>
 #include <mutex>
 
 #include "framework/storage.h"
@@ -54,6 +58,21 @@ Kernel PrepareOnEnoughThreads(PrepareContext& ctx, const Prepare& prepare) {
   };
 }
 
+// oneDNN's assembler keeps its first error for as long as the thread lives, and fails all later
+// code with it. So only a new thread can tell whether this primitive is at fault.
+dnnl::primitive Generate(const dnnl::primitive_desc_base& description) {
+  try {
+    return {description.get()};
+  } catch (const dnnl::error& error) {
+    if (error.status != dnnl_runtime_error) throw;
+  }
+  const auto generate = [&, threads = omp_get_max_threads()] {
+    UseThreads(threads);
+    return dnnl::primitive(description.get());
+  };
+  return std::async(std::launch::async, generate).get();
+}
+
 }  // namespace
 
 bool HasInstructions(dnnl::cpu_isa set) {
@@ -100,14 +119,19 @@ Layout ImageLayout(const PrepareContext& ctx) {
   return x.layout == ChannelsLast(x.rank()) ? x.layout : Layout{};
 }
 
-bool IsReference(const dnnl::primitive_desc_base& description) {
-  return std::string_view(description.impl_info_str()).starts_with("ref");
+bool CanEncode(const Window& window) {
+  const auto fits = [](const Ints& sizes) {
+    return std::ranges::all_of(sizes, [](int64_t size) { return size <= 1 << 16; });
+  };
+  return fits(window.kernel) && fits(window.strides) && fits(window.dilations) && fits(window.pads);
 }
 
 bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description) {
   // A step that was narrowed to 16 bits has no other kernel.
   if (ctx.source() != nullptr && kHalves.Has(ctx.Input("X").dtype)) return false;
-  return !ctx.place_was_asked_for() && IsReference(description);
+  const bool is_large = ctx.Input("X").numel() > 1 << 20;
+  return (is_large || !ctx.place_was_asked_for()) &&
+         std::string_view(description.impl_info_str()).starts_with("ref");
 }
 
 ScratchBuffer::ScratchBuffer(PrepareContext& ctx, size_t bytes)
@@ -135,8 +159,7 @@ void Primitive::Run(const KernelContext& run, const Arguments& arguments,
   const dnnl::primitive_desc_base& description = state_->description;
   try {
     // Code is generated at the first run, since lowering prepares kernels that it only asks about.
-    std::call_once(state_->generated,
-                   [&] { state_->primitive = dnnl::primitive(description.get()); });
+    std::call_once(state_->generated, [&] { state_->primitive = Generate(description); });
     const auto add = [&](int argument, const void* data) {
       const Desc desc = description.query_md(dnnl::query::exec_arg_md, argument);
       if (data != nullptr && !desc.is_zero())

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "framework/kernel.h"
+#include "operators/window.h"
 
 // What every oneDNN kernel needs.
 namespace oarlock::mkldnn {
@@ -29,9 +30,11 @@ void UseLayout(PrepareContext& ctx, const Layout& layout,
 // Channels last if X has them so; else plain.
 Layout ImageLayout(const PrepareContext& ctx);
 
-// Whether oneDNN has nothing but its reference loop.
-bool IsReference(const dnnl::primitive_desc_base& description);
-// Whether it has nothing else, and the Executor may take another kernel.
+// oneDNN accepts vast steps, and finds only when it generates code that their offsets do not fit.
+bool CanEncode(const Window& window);
+
+// Whether oneDNN has nothing but its reference loop, which takes tens of times as long as the CPU's
+// kernel, and either X is large or the Executor may take another kernel.
 bool IsNeedlesslySlow(const PrepareContext& ctx, const dnnl::primitive_desc_base& description);
 
 // A part of a step's scratch memory.
