@@ -74,12 +74,20 @@ void BindSettings(py::module_& module) {
   });
 }
 
-// pybind11 would end the process on pickle's oldest protocols, and let a subclass use an object
-// before it is made.
+// pybind11 asks for memory when it meets an object of a bare __new__, and would then use it unset.
+void* RefuseUnmadeObject(size_t /*bytes*/) {
+  Fail(ErrorKind::kType, {"expected an object that its class has made, but got one whose __init__ "
+                          "has not run"});
+}
+
+// pybind11 would end the process on pickle's oldest protocols, and let an object be used before it
+// is made.
 void SealClasses(const py::module_& module) {
   for (const auto& [name, value] : module.attr("__dict__").cast<py::dict>()) {
     if (PyType_Check(value.ptr()) == 0) continue;
-    reinterpret_cast<PyTypeObject*>(value.ptr())->tp_flags &= ~Py_TPFLAGS_BASETYPE;
+    auto* bound = reinterpret_cast<PyTypeObject*>(value.ptr());
+    bound->tp_flags &= ~Py_TPFLAGS_BASETYPE;
+    py::detail::get_type_info(bound)->operator_new = RefuseUnmadeObject;
     value.attr("__reduce_ex__") = py::cpp_function(
         [type = name.cast<std::string>()](py::handle /*self*/, py::handle /*protocol*/) {
           Fail(ErrorKind::kType, {"cannot pickle or copy a ", type, "; save it with fluid.io"});

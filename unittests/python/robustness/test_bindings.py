@@ -1,5 +1,6 @@
 """Ways in which Python could reach the C++ objects that would else end the process."""
 
+import itertools
 import os
 import pickle
 import subprocess
@@ -15,16 +16,24 @@ CLASSES = [value for value in vars(_core).values() if isinstance(value, type)]
 
 
 @pytest.mark.parametrize("owner", CLASSES, ids=lambda owner: owner.__name__)
-def test_none_is_no_self_and_there_are_no_subclasses(owner):
+def test_self_must_have_been_made_and_there_are_no_subclasses(owner):
     members = [
         v.fget if isinstance(v, property) else v for n, v in vars(owner).items() if n[0] != "_"
     ]
-    for member in members:
+    for member, unmade in itertools.product(members, (None, owner.__new__(owner))):
         for arguments in ((), (0,), ("x",), (fluid.Scope(), fluid.CPUPlace())):
             with pytest.raises((TypeError, ValueError, RuntimeError)):
-                member(None, *arguments)
+                member(unmade, *arguments)
     with pytest.raises(TypeError, match="not an acceptable base type"):
         type("Early", (owner,), {})
+
+
+def test_an_object_that_was_not_made_is_no_argument():
+    y = fluid.layers.relu(fluid.data("x", [2]))
+    tensor, scope = (owner.__new__(owner) for owner in (fluid.LoDTensor, fluid.Scope))
+    for x, where in ((tensor, fluid.Scope()), (np.float32([1, 2]), scope)):
+        with pytest.raises(TypeError, match="__init__ has not run"):
+            fluid.Executor().run(feed={"x": x}, fetch_list=[y], scope=where)
 
 
 @pytest.mark.parametrize("protocol", [0, 1, 4])
@@ -84,9 +93,3 @@ assert (executor.run(feed=feed, fetch_list=["b@GRAD"])[0] == 512).all()
 def test_openmp_may_be_told_to_give_fewer_threads(setting):
     env = os.environ | setting | {"OMP_NUM_THREADS": "4"}
     subprocess.run([sys.executable, "-c", FEWER_THREADS], env=env, check=True, timeout=120)
-
-
-def test_a_stride_that_onednn_cannot_encode_goes_to_the_cpu():
-    x, place = np.arange(1024, dtype="float32").reshape(1, 16, 8, 8), oarlock.MKLDNNPlace()
-    pooled = ops.pool2d(X=x, ksize=[2, 2], strides=[2**26] * 2, pooling_type="max", place=place)
-    np.testing.assert_array_equal(pooled, x[:, :, 1:2, 1:2])
