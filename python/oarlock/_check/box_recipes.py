@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oarlock._check.draw import Draw
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw
 
 
 def _positives(draw: Draw, count: int) -> list[float]:

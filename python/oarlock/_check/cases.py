@@ -11,11 +11,11 @@ import numpy as np
 
 from oarlock import _dtypes, registry
 from oarlock._check import guesses
-from oarlock._check.draw import SMOOTH_STYLES, Draw, Shape
 from oarlock._check.recipes import recipe_for
 from oarlock._check.validity import Refused, accepted, inputs_of
 from oarlock.errors import InvalidValueError
 from oarlock.testing._case import Case
+from oarlock.testing._draw import SMOOTH_STYLES, Draw, Shape
 
 # Of coprime lengths, so that a long run pairs each form with each style.
 _FORMS = ("small", "small", "empty", "long", "rank 0", "small", "small", "single", "long")

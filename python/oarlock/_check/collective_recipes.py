@@ -1,7 +1,7 @@
 """Recipes for the ops among ranks, of which `oarlock check` is a world of one."""
 
-from oarlock._check.draw import Draw
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw
 
 _KINDS = ("sum", "max", "min", "broadcast", "gather", "scatter_sum", "exchange")
 

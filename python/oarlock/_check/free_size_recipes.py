@@ -3,9 +3,10 @@
 import numpy as np
 
 from oarlock import _dtypes
-from oarlock._check.draw import Draw
 from oarlock._check.indexing_recipes import _given, _with_axis
-from oarlock._check.recipes import Arguments, _Window, recipe
+from oarlock._check.recipes import Arguments, recipe
+from oarlock._check.window_recipes import Window
+from oarlock.testing._draw import Draw
 
 
 @recipe("prim.count")
@@ -67,7 +68,7 @@ def _take(draw: Draw) -> Arguments:
 
 @recipe("prim.convolve", "prim.deconvolve", "prim.pool_by")
 def _sliding(draw: Draw) -> Arguments:
-    window = _Window.over(draw, draw.attr("rank", 2, 1, 3))
+    window = Window.over(draw, draw.attr("rank", 2, 1, 3))
     shared: Arguments = {
         "X": draw.array(window.shape),
         "strides": window.strides,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oarlock import _dtypes, registry
-from oarlock._check.draw import Draw, Shape
+from oarlock.testing._draw import Draw, Shape
 
 _ONE_ELEMENT = re.compile(r"Tensor$|Pow$|LearningRate|^Beta\d|^(Epsilon|Seed|Min|Max|Skip\w*)$")
 _FRACTION = re.compile(r"Variance|Moment2|Squared|MeanSquare|LearningRate|Beta\d|Epsilon|^Momentum")

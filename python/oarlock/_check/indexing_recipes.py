@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock._check.draw import Draw, Shape
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw, Shape
 
 
 def _indices(draw: Draw, shape: Shape, size: int) -> NDArray[Any]:

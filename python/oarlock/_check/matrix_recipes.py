@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oarlock._check.draw import Draw, Shape
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw, Shape
 from oarlock.testing._precision import Array
 
 

@@ -1,10 +1,12 @@
-"""Recipes for functions, optimizers, products and quantizers."""
+"""Recipes for constants, functions, optimizers, products and quantizers."""
 
 import itertools
 import math
 
-from oarlock._check.draw import Draw, Shape
+import numpy as np
+
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw, Shape
 
 
 @recipe("rrelu")
@@ -162,3 +164,49 @@ def _fully_connected(draw: Draw) -> Arguments:
     weights = (math.prod(shape[split:]) + spare, width + spare)
     given = _arrays(draw, Input=shape, W=weights, Bias=(width,))
     return given | {"in_num_col_dims": split, "padding_weights": spare > 0}
+
+
+@recipe("assign_value", "prim.constant")
+def _listed_values(draw: Draw) -> Arguments:
+    shape = draw.shape()
+    if draw.op_type == "prim.constant":
+        names = ["floats", "ints"]
+    else:
+        names = ["fp32_values", "bool_values", "int32_values", "int64_values"]
+    name = draw.choice(names)
+    dtype = "float64" if name == names[0] else "bool" if "bool" in name else "int32"
+    values = draw.array(shape, dtype=dtype).ravel()
+    listed = (values if name == names[0] else values.astype(int)).tolist()
+    return dict.fromkeys(names) | {"shape": list(shape), name: listed}
+
+
+@recipe("fill_constant", "fill_constant_batch_size_like")
+def _filled(draw: Draw) -> Arguments:
+    text = draw.attr("str_value", "", "", "3", "-2.5", "inf", "nan", "9007199254740993")
+    return {"shape": list(draw.shape()), "str_value": text}
+
+
+@recipe("*uniform_random", "*gaussian_random", "prim.fill")
+def _shaped(draw: Draw) -> Arguments:
+    return {"shape": list(draw.shape())}
+
+
+@recipe("*reduce_prod")
+def _product(draw: Draw) -> Arguments:
+    x = draw.array(draw.shape())
+    if x.size > 12 and x.dtype.kind not in "biu":
+        # Whether a long product leaves its dtype's range on the way depends on the order.
+        ordinary = np.isfinite(x) & (x != 0)
+        x[ordinary] = (
+            x[ordinary] / np.abs(x[ordinary]) * draw.random.uniform(0.8, 1.25, ordinary.sum())
+        )
+    return {"X": x}
+
+
+@recipe("fused_elemwise_activation")
+def _fusion(draw: Draw) -> Arguments:
+    pair = [
+        draw.attr("binary", "elementwise_add", "elementwise_mul"),
+        draw.attr("unary", "relu", "scale", "gelu", "tanh", "sigmoid"),
+    ]
+    return {"functor_list": draw.attr("functor_list", pair, pair[::-1])}

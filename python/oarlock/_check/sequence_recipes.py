@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from oarlock._check.draw import Draw
 from oarlock._check.recipes import Arguments, recipe
+from oarlock.testing._draw import Draw
 
 Sequences = tuple[NDArray[Any], list[list[int]]]
 

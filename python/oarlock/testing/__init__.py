@@ -1,8 +1,8 @@
 """The operator test harness. docs/testing.md is its manual."""
 
-from oarlock._check.draw import Draw
-from oarlock._check.recipes import recipe
+from oarlock.testing._draw import Draw
 from oarlock.testing._op_test import OpTest
+from oarlock.testing._recipes import recipe
 from oarlock.testing._utilities import (
     convert_float_to_uint16,
     convert_uint16_to_float,
