@@ -10,6 +10,7 @@ import onnx
 from onnx import GraphProto, NodeProto
 
 from oarlock._blame import blaming
+from oarlock._origin import warn
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx import _ops, _schemas
 from oarlock.onnx._node import CONVERTERS
@@ -125,6 +126,12 @@ def _limit_expansion(model: onnx.ModelProto, functions: Functions) -> None:
 
 
 def survey(model: onnx.ModelProto) -> None:
+    # No error, since a newer onnx stamps its version on models that use nothing new.
+    if model.ir_version > onnx.IR_VERSION:
+        warn(
+            f"the model has ir_version {model.ir_version}, but onnx {onnx.__version__} knows "
+            f"{onnx.IR_VERSION} at most; fields that were added since are ignored"
+        )
     functions, opsets = functions_of(model), opsets_of(model)
     bodies = [(model.graph.node, opsets)]
     bodies += [(f.node, opsets | _schemas.opsets_of(f.opset_import)) for f in functions.values()]

@@ -38,6 +38,13 @@ def test_a_graph_that_does_not_hold_together(nodes, message):
         load(parse(f"(float[2] x) => (float[2] y) {{ {nodes} }}"))
 
 
+def test_a_newer_ir_version_is_warned_of():
+    model = parse(ADD, w=X[0])
+    model.ir_version = onnx.IR_VERSION + 1
+    with pytest.warns(UserWarning, match=f"ir_version {model.ir_version}.*knows {onnx.IR_VERSION}"):
+        assert_close(load(model).run([X]), [X + X[0]])
+
+
 def test_a_function_that_calls_itself():
     function = (
         '<domain: "local", opset_import: ["local" : 1]> Again (a) => (b) { b = local.Again (a) }'
@@ -158,6 +165,7 @@ def test_an_inaccurate_output_shape_is_no_error():
     assert_close(model.run([X]), [-X])
 
 
+@pytest.mark.filterwarnings("ignore:the model has ir_version")
 def test_a_damaged_file_is_refused_or_runs(tmp_path):
     whole, path = residual_network().SerializeToString(), tmp_path / "damaged.onnx"
     for size in (0, 1, 40, len(whole) // 2, len(whole) - 1):
