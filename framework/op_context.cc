@@ -5,13 +5,6 @@
 namespace oarlock {
 namespace {
 
-// A tensor that is only declared, or is empty, can have sizes at which a shape rule would overflow.
-bool HasSaneSizes(const Shape& shape) {
-  int64_t room = int64_t{1} << 56;
-  for (const int64_t size : shape) room /= size > 0 ? size : 1;
-  return room > 0;
-}
-
 void CheckInput(const SlotDef& slot, const TensorMeta& meta) {
   OARLOCK_CHECK(HasSaneSizes(meta.shape), "the sizes of input ", slot.name,
                 " may multiply to 2^56, but got ", meta);

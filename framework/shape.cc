@@ -11,6 +11,12 @@ bool IsKnown(const Shape& shape) {
   return std::all_of(shape.begin(), shape.end(), [](int64_t size) { return size >= 0; });
 }
 
+bool HasSaneSizes(const Shape& shape) {
+  int64_t room = int64_t{1} << 56;
+  for (const int64_t size : shape) room /= size > 0 ? size : 1;
+  return room > 0;
+}
+
 int64_t AddSizes(int64_t a, int64_t b) {
   if (a == kUnknown || b == kUnknown) return kUnknown;
   int64_t sum = 0;

@@ -17,6 +17,9 @@ inline constexpr int64_t kUnknown = -1;
 inline constexpr int64_t kMaxRank = 32;
 
 bool IsKnown(const Shape& shape);
+// Whether the known sizes but zeros multiply to 2^56 at most. A tensor that is only declared, or is
+// empty, could else have sizes at which a shape rule would overflow.
+bool HasSaneSizes(const Shape& shape);
 
 // Sums and products of sizes. kUnknown passes through, and overflow throws.
 int64_t AddSizes(int64_t a, int64_t b);

@@ -245,6 +245,9 @@ void BindTensor(py::module_& module) {
       .def("__repr__", Describe);
 
   BindDLPack(module, tensor_class);
+  module.def("is_within_limits", [](const Shape& shape) {
+    return std::ssize(shape) <= kMaxRank && HasSaneSizes(shape);
+  });
   module.def("serialize_tensor",
              [](Self tensor) { return py::bytes(SerializeTensor(Initialized(tensor))); });
   module.def("parse_tensor", [](const py::bytes& stream, size_t offset) {

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from oarlock import _core
+from oarlock._core import is_within_limits
 from oarlock._graph.builder import MOST_INLINE, as_stored, code_of
 from oarlock._graph.tensor import DType, is_narrow
-from oarlock._limits import is_within_limits
 from oarlock.errors import InvalidValueError, UnimplementedError
 from oarlock.onnx._wire import Span
 

@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory, text_format
 from numpy.typing import NDArray
 
-from oarlock._limits import is_within_limits
+from oarlock._core import is_within_limits
 from oarlock.errors import InvalidValueError
 
 T = TypeVar("T")
